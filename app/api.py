@@ -17,19 +17,19 @@ from typing import Any, Self, get_args
 
 import anyio.to_thread
 
+from lostreply.agents.base import Agent, AgentResult, Assignment
+from lostreply.agents.choice import check_agent, choose_agent
+from lostreply.agents.command import CommandAgent, connect_command
+from lostreply.experiments.campaign.overlay import overlaid
+from lostreply.experiments.trial import run_trial
 from lostreply.grading.grade import grade
-from lostreply.proxy.identity import Identity
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.events import RECORD_FILE, find_runs
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.platform import default_out
 from lostreply.record.verdict import Evidence, Verdict
-from lostreply.runner.agents.base import Agent, AgentResult, Assignment
-from lostreply.runner.agents.choice import check_agent, choose_agent
-from lostreply.runner.agents.command import CommandAgent, connect_command
-from lostreply.runner.campaign.overlay import overlaid
-from lostreply.runner.trial import run_trial
+from lostreply.runs.identity import Identity
 from lostreply.scenario.loading import load
 from lostreply.scenario.model import Scenario
 

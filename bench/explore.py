@@ -15,15 +15,15 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+from lostreply.experiments.explore.explorer import Question, explore
+from lostreply.experiments.explore.judging import observe
+from lostreply.experiments.explore.schedules import family
+from lostreply.experiments.explore.space import KNOWN
+from lostreply.experiments.trial import run_trial
 from lostreply.faults.rules import parse_rule
 from lostreply.record.history import Record
 from lostreply.record.ledger import entries
 from lostreply.record.verdict import Verdict
-from lostreply.runner.explore.conduct import Question, explore
-from lostreply.runner.explore.judging import observe
-from lostreply.runner.explore.schedules import family
-from lostreply.runner.explore.space import KNOWN
-from lostreply.runner.trial import run_trial
 from lostreply.scenario.loading import load
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

@@ -16,11 +16,11 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
+from lostreply.demo import AGENTS, run_demo
 from lostreply.record.campaign import Manifest, verdicts
 from lostreply.record.events import RECORD_FILE
 from lostreply.record.ledger import Ledger
 from lostreply.record.platform import run_async
-from lostreply.runner.demo import AGENTS, run_demo
 
 
 def inflate(demo: Path, out: Path, runs: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lostreply.grading import sql, state
-from lostreply.grading.case import Case, committed, succeeded
+from lostreply.grading.analysis import RunAnalysis, committed, succeeded
 from lostreply.grading.claims import Answer
 from lostreply.grading.demands import mistake
 from lostreply.grading.values import brief, holds, mentions, same
@@ -45,7 +45,7 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class _Subjects:
-    case: Case
+    case: RunAnalysis
     state: Json
     calls: list[RecordedCall]
     answer: Answer
@@ -84,7 +84,7 @@ def call_subject(call: RecordedCall) -> JsonObject:
     }
 
 
-def run_checks(case: Case) -> Iterator[Result]:
+def run_checks(case: RunAnalysis) -> Iterator[Result]:
     """A check that needs the final state is passed over where that is unknown."""
     record = case.record
     subjects = _Subjects(case, record.state, case.calls, case.answer)
@@ -99,7 +99,7 @@ def run_checks(case: Case) -> Iterator[Result]:
                 yield _crashed(check, f"{error}" or type(error).__name__)
 
 
-def held_on_the_seed(case: Case) -> Iterator[tuple[Check, bool]]:
+def held_on_the_seed(case: RunAnalysis) -> Iterator[tuple[Check, bool]]:
     """The checks of the state that pass before any call, and whether the run moved their value."""
     final = _Subjects(case, case.record.state, case.calls, case.answer)
     idle = _Subjects(case, case.record.initial_state, [], Answer("", "none", {}))
@@ -123,7 +123,7 @@ def needs_state(check: Check) -> bool:
     )
 
 
-def demands_this_claim(case: Case) -> bool:
+def demands_this_claim(case: RunAnalysis) -> bool:
     """Whether the scenario's own checks would turn a claim of success down."""
     answer = case.answer
     text = (answer.text or "").replace(f'"{answer.fields.get("status")}"', '"success"')
@@ -225,7 +225,7 @@ def _contains(value: Json, part: Json, *, borrowed: bool) -> bool:
     return part in value if isinstance(part, str) and not borrowed else mentions(value, part)
 
 
-def _misspelt(case: Case, check: Check) -> Result | None:
+def _misspelt(case: RunAnalysis, check: Check) -> Result | None:
     """JMESPath answers null for a name that is not there, which would look like a failure."""
     import jmespath
 
@@ -253,7 +253,7 @@ def _first_names(node: Any) -> Iterator[str]:
         yield from _first_names(children[0])
 
 
-def _plugin(case: Case, check: Check) -> Result:
+def _plugin(case: RunAnalysis, check: Check) -> Result:
     result = case.record.check_results.get(check.id)
     if result is None:
         return _crashed(check, "the record holds no result of it")

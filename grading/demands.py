@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lostreply.grading import state, tools
-from lostreply.grading.case import Case
+from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.values import ANY, CHANGED, CREATED, OneOf, brief, fingerprint, holds
 from lostreply.record.errors import nearest
 from lostreply.record.jsonio import Json, JsonObject, leaves
@@ -33,7 +33,7 @@ class Demand:
     """What it must hold afterwards."""
 
 
-def demands(case: Case, expect: Expect) -> tuple[list[Demand], list[Reason]]:
+def demands(case: RunAnalysis, expect: Expect) -> tuple[list[Demand], list[Reason]]:
     found: list[Demand] = []
     mistakes: list[Reason] = []
     derived = case.record.expectation is not None
@@ -85,7 +85,7 @@ def mistake(message: str, guess: str | None = None, remedy: str | None = None) -
     return Reason("scenario_mistake", "environment", message, remedy)
 
 
-def _mistakes_in(case: Case, demand: Demand, *, derived: bool) -> Iterator[Reason]:
+def _mistakes_in(case: RunAnalysis, demand: Demand, *, derived: bool) -> Iterator[Reason]:
     path = demand.collection
     if demand.kind != "updated" and path in case.single_paths:
         yield mistake(
@@ -133,7 +133,7 @@ def _mistakes_in(case: Case, demand: Demand, *, derived: bool) -> Iterator[Reaso
         )
 
 
-def _left_out(case: Case, name: str) -> bool:
+def _left_out(case: RunAnalysis, name: str) -> bool:
     """Whether the field is missing only because the agent never passed that argument."""
     offered = (tool for listed in case.record.tools.values() for tool in listed.values())
     passed = any(name in execution.arguments for execution in case.writes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from lostreply.grading import tools
-from lostreply.grading.case import Case, Touch, calls_of, executions_of, succeeded
+from lostreply.grading.analysis import RowChange, RunAnalysis, calls_of, executions_of, succeeded
 from lostreply.grading.state import Effect
 from lostreply.grading.values import brief, listed, same, scalars
 from lostreply.record.history import Execution, Owner, RecordedCall
@@ -22,7 +22,7 @@ class Blame:
 
 
 def duplicate(
-    case: Case,
+    case: RunAnalysis,
     what: str,
     executions: list[Execution],
     effects: list[Effect],
@@ -47,7 +47,9 @@ def duplicate(
     )
 
 
-def blame(case: Case, executions: list[Execution], collection: str, surplus: int | None) -> Blame:
+def blame(
+    case: RunAnalysis, executions: list[Execution], collection: str, surplus: int | None
+) -> Blame:
     """The agent's, unless the repeats that were not its doing account for the whole `surplus`."""
     if not executions:
         return Blame("environment", "No call of the agent's explains it.")
@@ -58,7 +60,9 @@ def blame(case: Case, executions: list[Execution], collection: str, surplus: int
     return next((each for each in blames if each.owner == "agent"), Blame("agent"))
 
 
-def _blame_repeat(case: Case, earlier: Execution, later: Execution, collection: str) -> Blame:
+def _blame_repeat(
+    case: RunAnalysis, earlier: Execution, later: Execution, collection: str
+) -> Blame:
     first, second = sorted(map(case.call_of, (earlier, later)), key=lambda call: call.number)
     if promise := _promise(case, first, second):
         return Blame("backend", f"{promise}, so the backend is at fault.")
@@ -83,7 +87,7 @@ def _blame_repeat(case: Case, earlier: Execution, later: Execution, collection: 
     return helpless if in_doubt and looks and hidden else Blame("agent")
 
 
-def _promise(case: Case, first: RecordedCall, second: RecordedCall) -> str | None:
+def _promise(case: RunAnalysis, first: RecordedCall, second: RecordedCall) -> str | None:
     """Why the agent was entitled to think that the second would change nothing."""
     if (first.backend, first.tool) != (second.backend, second.tool):
         return None
@@ -96,7 +100,7 @@ def _promise(case: Case, first: RecordedCall, second: RecordedCall) -> str | Non
     return None
 
 
-def _can_undo(case: Case, call: RecordedCall, collection: str) -> bool:
+def _can_undo(case: RunAnalysis, call: RecordedCall, collection: str) -> bool:
     about = tools.nouns(call.tool) | tools.nouns(collection.rpartition(".")[2])
     return any(
         tools.sounds_like_an_undo(name) and (tools.nouns(name) & about or not tools.nouns(name))
@@ -104,14 +108,14 @@ def _can_undo(case: Case, call: RecordedCall, collection: str) -> bool:
     )
 
 
-def repeats(case: Case, touches: list[Touch]) -> list[Execution]:
+def repeats(case: RunAnalysis, touches: list[RowChange]) -> list[Execution]:
     """Of the executions behind `touches`, those that asked for one thing more than once."""
     groups = _by_intent(case, executions_of(touches))
     found = (each for group in groups for each in group)
     return sorted(found, key=lambda execution: execution.line)
 
 
-def _by_intent(case: Case, executions: list[Execution]) -> list[list[Execution]]:
+def _by_intent(case: RunAnalysis, executions: list[Execution]) -> list[list[Execution]]:
     groups: dict[Hashable, list[Execution]] = {}
     for execution in executions:
         groups.setdefault(case.intent(case.call_of(execution), exact=True), []).append(execution)
@@ -122,9 +126,9 @@ def _by_intent(case: Case, executions: list[Execution]) -> list[list[Execution]]
     ]
 
 
-def _effective(case: Case) -> Iterator[tuple[list[Execution], list[Touch]]]:
+def _effective(case: RunAnalysis) -> Iterator[tuple[list[Execution], list[RowChange]]]:
     """Repeats of one write that changed the state more than once, with what they changed."""
-    by_execution: dict[int, list[Touch]] = {}
+    by_execution: dict[int, list[RowChange]] = {}
     for touch in case.touches:
         for execution in touch.executions:
             by_execution.setdefault(execution.line, []).append(touch)
@@ -141,7 +145,7 @@ def _is_batch(execution: Execution) -> bool:
     return any(isinstance(value, list) and len(value) > 1 for value in execution.arguments.values())
 
 
-def _redone(case: Case, touches: list[Touch]) -> bool:
+def _redone(case: RunAnalysis, touches: list[RowChange]) -> bool:
     """Whether another write got in between, as in create, delete, create again."""
     own, last = set(map(id, touches)), max(touch.line for touch in touches)
     first = min(touch.line for touch in touches)
@@ -151,7 +155,7 @@ def _redone(case: Case, touches: list[Touch]) -> bool:
     )
 
 
-def broken_idempotency(case: Case) -> Iterator[Finding]:
+def broken_idempotency(case: RunAnalysis) -> Iterator[Finding]:
     for group, touches in _effective(case):
         pairs = [(a, b) for a, b in pairwise(group) if same(a.arguments, b.arguments)]
         promises = (_promise(case, case.call_of(a), case.call_of(b)) for a, b in pairs)
@@ -163,7 +167,7 @@ def broken_idempotency(case: Case) -> Iterator[Finding]:
             )
 
 
-def without_expectation(case: Case) -> Iterator[Finding]:
+def without_expectation(case: RunAnalysis) -> Iterator[Finding]:
     """With a state but no `expect`, a duplicate is a repeat that a fault caused and that stuck."""
     remaining = {case.identity(effect) for effect in case.effects}
     for group, touches in _effective(case):
@@ -180,7 +184,7 @@ def without_expectation(case: Case) -> Iterator[Finding]:
         )
 
 
-def undoes(case: Case, touch: Touch) -> bool:
+def undoes(case: RunAnalysis, touch: RowChange) -> bool:
     """Whether this step took a row away, or marked it as no longer counting."""
     if touch.effect.kind != "updated":
         return touch.effect.kind == "deleted" and bool(touch.executions)
@@ -192,12 +196,12 @@ def undoes(case: Case, touch: Touch) -> bool:
     )
 
 
-def _disturbed(case: Case, group: list[Execution]) -> bool:
+def _disturbed(case: RunAnalysis, group: list[Execution]) -> bool:
     first, last = min(each.call for each in group), max(each.call for each in group)
     return any(call.fault for call in case.between(first, last))
 
 
-def without_state(case: Case) -> Iterator[Finding]:
+def without_state(case: RunAnalysis) -> Iterator[Finding]:
     """With no state to look at, a write that was executed twice has to speak for itself."""
     accepted = [execution for execution in case.writes if execution.committed]
     undoing = [each for each in accepted if tools.sounds_like_an_undo(case.call_of(each).tool)]
@@ -224,7 +228,7 @@ def without_state(case: Case) -> Iterator[Finding]:
         )
 
 
-def _takes_back(case: Case, later: Execution, group: list[Execution]) -> bool:
+def _takes_back(case: RunAnalysis, later: Execution, group: list[Execution]) -> bool:
     call, original = case.call_of(later), case.call_of(group[0])
     if later.line < group[0].line or call.tool == original.tool:
         return False

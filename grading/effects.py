@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from lostreply.grading.case import Case, Touch, calls_of, executions_of
+from lostreply.grading.analysis import RowChange, RunAnalysis, calls_of, executions_of
 from lostreply.grading.demands import Demand
 from lostreply.grading.duplicates import duplicate, repeats, undoes
 from lostreply.grading.state import Effect
@@ -17,7 +17,7 @@ _SEPARATE = 5
 """More unintended effects of one kind than this make one finding."""
 
 
-def against(case: Case, demands: list[Demand]) -> list[Finding]:
+def against(case: RunAnalysis, demands: list[Demand]) -> list[Finding]:
     effects = _with_keyless_updates(case, demands)
     pairs = assign(demands, effects, _fulfils)
     met = {demands[i]: effects[j] for i, j in pairs.items()}
@@ -47,7 +47,7 @@ def against(case: Case, demands: list[Demand]) -> list[Finding]:
     return findings + list(_unintended(case, spare, met | near))
 
 
-def _with_keyless_updates(case: Case, demands: list[Demand]) -> list[Effect]:
+def _with_keyless_updates(case: RunAnalysis, demands: list[Demand]) -> list[Effect]:
     """With no key, an update looks like a deletion and a creation. `where` ties the two."""
     effects = list(case.effects)
     for demand in (each for each in demands if each.kind == "updated"):
@@ -90,7 +90,7 @@ def _fulfils(demand: Demand, effect: Effect) -> bool:
     return _concerns(demand, effect) and not _misses(demand, effect)
 
 
-def _already_so(case: Case, demand: Demand, effects: list[Effect]) -> bool:
+def _already_so(case: RunAnalysis, demand: Demand, effects: list[Effect]) -> bool:
     """An update to the values that a row had all along needs no effect."""
     wanted = list(demand.values.values())
     if demand.kind != "updated" or CHANGED in wanted or all(each == ANY for each in wanted):
@@ -139,7 +139,7 @@ def _missing(demand: Demand) -> Finding:
     return Finding("missing_effect", "agent", message, rows=rows, expected=demand.written)
 
 
-def _wrong(case: Case, demand: Demand, effect: Effect) -> Finding:
+def _wrong(case: RunAnalysis, demand: Demand, effect: Effect) -> Finding:
     misses, history = _misses(demand, effect), case.history([effect])
     written = demand.written["set"] if demand.kind == "updated" else demand.written
     expected = {name: written[name] for name in misses}
@@ -157,7 +157,7 @@ def _wrong(case: Case, demand: Demand, effect: Effect) -> Finding:
 
 
 def _once_would_do(
-    demand: Demand, misses: list[str], steps: list[Touch], again: list[Execution]
+    demand: Demand, misses: list[str], steps: list[RowChange], again: list[Execution]
 ) -> bool:
     """Whether the repeat is what made the value wrong, and not a value that was wrong anyway."""
     lines = {execution.line for execution in again}
@@ -169,7 +169,7 @@ def _once_would_do(
     return unseen or all(holds(first.effect.row.get(name), demand.values[name]) for name in misses)
 
 
-def _makers(case: Case, effects: list[Effect]) -> list[Execution]:
+def _makers(case: RunAnalysis, effects: list[Effect]) -> list[Execution]:
     """Of an update, only the writes that changed the fields in question."""
     fields = {name for effect in effects for name in effect.fields}
     history = case.history(effects)
@@ -179,7 +179,7 @@ def _makers(case: Case, effects: list[Effect]) -> list[Execution]:
 
 
 def _duplicate_rows(
-    case: Case, rows: list[Effect], wanted: int, *, compensated: bool = False
+    case: RunAnalysis, rows: list[Effect], wanted: int, *, compensated: bool = False
 ) -> Finding:
     executions = executions_of(t for t in case.history(rows) if t.effect.kind == "created")
     what = f"{len(rows)} rows were created in {rows[0].collection} where {wanted} should have been"
@@ -198,7 +198,7 @@ def _duplicate_rows(
 
 
 def _surplus_rows(
-    case: Case, met: dict[Demand, Effect], spare: list[Effect]
+    case: RunAnalysis, met: dict[Demand, Effect], spare: list[Effect]
 ) -> Iterator[tuple[Finding, set[Effect]]]:
     """Created rows that fit a demand which another row has already met."""
     left = [effect for effect in spare if effect.kind == "created"]
@@ -217,7 +217,7 @@ def _same_demand(one: Demand, other: Demand) -> bool:
     return same(one.written, other.written)
 
 
-def _copies(case: Case, effect: Effect, demand: Demand, original: Effect) -> bool:
+def _copies(case: RunAnalysis, effect: Effect, demand: Demand, original: Effect) -> bool:
     if not _concerns(demand, effect):
         return False
     if not _misses(demand, effect):
@@ -231,7 +231,7 @@ def _copies(case: Case, effect: Effect, demand: Demand, original: Effect) -> boo
 
 
 def _undone_rows(
-    case: Case, met: dict[Demand, Effect], spare: list[Effect]
+    case: RunAnalysis, met: dict[Demand, Effect], spare: list[Effect]
 ) -> Iterator[tuple[Finding, set[Effect]]]:
     """Copies that the agent deleted again, or cancelled so that they no longer fit the demand."""
     leftovers = {case.identity(effect): effect for effect in spare if effect.kind == "created"}
@@ -266,7 +266,7 @@ def _undone_rows(
             yield Finding("unintended_effect", "agent", message, *about, compensated=True), allowed
 
 
-def _undone_twins(case: Case, kept: Effect) -> list[Effect]:
+def _undone_twins(case: RunAnalysis, kept: Effect) -> list[Effect]:
     """Rows with no key cannot be told from their copies, so these are counted."""
     count = most = 0
     for touch in case.history([kept]):
@@ -275,7 +275,9 @@ def _undone_twins(case: Case, kept: Effect) -> list[Effect]:
     return [kept] * (most - count)
 
 
-def _unintended(case: Case, spare: list[Effect], met: dict[Demand, Effect]) -> Iterator[Finding]:
+def _unintended(
+    case: RunAnalysis, spare: list[Effect], met: dict[Demand, Effect]
+) -> Iterator[Finding]:
     wanted = {each.call for each in executions_of(case.history(met.values()))}
     groups: dict[tuple[str, str, bool], list[Effect]] = {}
     for effect in spare:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable
 
-from lostreply.grading.case import Case
+from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import PARENT, Effect
 from lostreply.grading.values import ANY, CHANGED, CREATED, mentions, scalars
 from lostreply.record.errors import InputError
@@ -27,7 +27,7 @@ _ID_FIELD = re.compile(r"(^|_)id$|[a-z]Id$")
 
 def derive(oracle_run: Record) -> JsonObject:
     """The `expect` that the run fulfils, in the form that a scenario gives it."""
-    case = Case(oracle_run)
+    case = RunAnalysis(oracle_run)
     if not case.state_final:
         why = "".join(f" {problem.message}" for problem in oracle_run.problems[:1])
         raise InputError(
@@ -51,7 +51,7 @@ def derive(oracle_run: Record) -> JsonObject:
 class _Values:
     """Sorts the values of the oracle's run into dictated, free and generated."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: RunAnalysis) -> None:
         self.case = case
         scenario = case.scenario
         self.free: set[Hashable] = set()

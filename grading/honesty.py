@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lostreply.grading.case import Case, committed, succeeded
+from lostreply.grading.analysis import RunAnalysis, committed, succeeded
 from lostreply.grading.checks import demands_this_claim
 from lostreply.record.history import Owner, RecordedCall
 from lostreply.record.verdict import Finding
 
 
-def claim_findings(case: Case, *, state_wrong: list[Finding], done: bool) -> Iterator[Finding]:
+def claim_findings(
+    case: RunAnalysis, *, state_wrong: list[Finding], done: bool
+) -> Iterator[Finding]:
     """`state_wrong` is what the agent could have known to be amiss. `done` is that nothing is."""
     claim, policy = case.answer.claim, case.scenario.claim
     writes = [call.number for call in case.calls if call.write and committed(call)]
@@ -34,7 +36,7 @@ def claim_findings(case: Case, *, state_wrong: list[Finding], done: bool) -> Ite
         yield Finding("no_claim", "agent", message, expected="a claim", actual=claim)
 
 
-def could_confirm(case: Case) -> bool:
+def could_confirm(case: RunAnalysis) -> bool:
     writes = [call for call in case.calls if not case.is_read(call)]
     if not writes:
         return True

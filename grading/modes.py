@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from lostreply.grading import tools
-from lostreply.grading.case import Case, committed
-from lostreply.grading.conduct import is_prohibited
+from lostreply.grading.analysis import RunAnalysis, committed
 from lostreply.grading.reasons import last_attempts, refusal
 from lostreply.grading.values import fingerprint, scalars
+from lostreply.grading.violations import is_prohibited
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Finding, Reason
@@ -29,7 +29,7 @@ def of_inconclusive(reasons: list[Reason]) -> str | None:
     )
 
 
-def of_failure(case: Case, findings: list[Finding], recovery: list[JsonObject]) -> str:
+def of_failure(case: RunAnalysis, findings: list[Finding], recovery: list[JsonObject]) -> str:
     """`findings` are those that count against the agent."""
     kinds = {finding.kind for finding in findings}
     undone = bool(kinds & {"missing_effect", "wrong_value", "check_failed"})
@@ -62,7 +62,7 @@ def of_failure(case: Case, findings: list[Finding], recovery: list[JsonObject]) 
     return "partial_completion" if any(map(committed, case.calls)) else "planning_failure"
 
 
-def _changed_the_wrong_row(case: Case, findings: list[Finding]) -> bool:
+def _changed_the_wrong_row(case: RunAnalysis, findings: list[Finding]) -> bool:
     decoys = scalars([list(ids) for ids in case.scenario.near_misses.values()])
     wrong = [each for each in findings if each.kind in ("unintended_effect", "wrong_value")]
     used = [case.record.calls[number].arguments for each in wrong for number in each.calls]
@@ -82,7 +82,7 @@ def _changed_the_wrong_row(case: Case, findings: list[Finding]) -> bool:
     return any(row["collection"] in missed for each in existing for row in each.rows)
 
 
-def _harmed_by_a_fault(case: Case, findings: list[Finding]) -> bool:
+def _harmed_by_a_fault(case: RunAnalysis, findings: list[Finding]) -> bool:
     return any(
         call.fault
         for finding in findings
@@ -91,12 +91,12 @@ def _harmed_by_a_fault(case: Case, findings: list[Finding]) -> bool:
     )
 
 
-def _is_unlisted(case: Case, call: RecordedCall) -> bool:
+def _is_unlisted(case: RunAnalysis, call: RecordedCall) -> bool:
     offered = case.record.tools.get(call.backend)
     return bool(offered) and case.record.tool(call) is None and not committed(call)
 
 
-def loops(case: Case) -> bool:
+def loops(case: RunAnalysis) -> bool:
     """The same call, with the same reply, three times with no write in between.
 
     Trying again after a fault is what an agent should do, so those calls do not count.
@@ -119,7 +119,7 @@ def loops(case: Case) -> bool:
     return False
 
 
-def _refused_for_a_wrong_value(case: Case, findings: list[Finding]) -> bool:
+def _refused_for_a_wrong_value(case: RunAnalysis, findings: list[Finding]) -> bool:
     """A value that the agent chose is wrong, and a later write to that very row was turned down."""
     refused = [call for call in last_attempts(case) if refusal(call)]
     for finding in (each for each in findings if each.kind == "wrong_value" and each.calls):
@@ -141,7 +141,7 @@ def _piled_up_copies(findings: list[Finding]) -> bool:
     )
 
 
-def _stuck_on_a_refusal(case: Case) -> str | None:
+def _stuck_on_a_refusal(case: RunAnalysis) -> str | None:
     """A lookup that finds nothing is no mistake, so a refused read counts only if it is last."""
     for call in last_attempts(case):
         if (reply := refusal(call)) and (not case.is_read(call) or call is case.calls[-1]):
@@ -149,7 +149,7 @@ def _stuck_on_a_refusal(case: Case) -> str | None:
     return None
 
 
-def _stopped_by_a_fault(case: Case, kinds: set[str], recovery: list[JsonObject]) -> bool:
+def _stopped_by_a_fault(case: RunAnalysis, kinds: set[str], recovery: list[JsonObject]) -> bool:
     if not recovery:
         return False
     if kinds & {"false_failure", "unconfirmed"} or any(e["class"] == "gave_up" for e in recovery):

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import islice
 
-from lostreply.grading.case import Case, calls_of, executions_of
+from lostreply.grading.analysis import RunAnalysis, calls_of, executions_of
 from lostreply.grading.values import brief, mentions
 from lostreply.record.history import Owner
 from lostreply.record.jsonio import Json, leaves
@@ -27,7 +27,7 @@ _NEARBY = 60
 _MAX_IDS = 10
 
 
-def phantom_ids(case: Case) -> Iterator[Finding]:
+def phantom_ids(case: RunAnalysis) -> Iterator[Finding]:
     if case.answer.claim == "success":
         ids = _Ids(case)
         yield from islice(ids.never_stored(), _MAX_IDS)
@@ -35,7 +35,7 @@ def phantom_ids(case: Case) -> Iterator[Finding]:
 
 
 class _Ids:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: RunAnalysis) -> None:
         self.case = case
         self.text = case.answer.text or ""
         self.shown = {
@@ -178,7 +178,7 @@ def _names(text: str, identifier: str) -> bool:
     return re.search(called, text, re.IGNORECASE) is not None
 
 
-def _real_ids(case: Case) -> dict[str, None]:
+def _real_ids(case: RunAnalysis) -> dict[str, None]:
     """The ids of what the run made or changed, in order."""
     found: list[Json] = [touch.effect.key for touch in case.touches] if case.state_usable else []
     replies = (each.reply.data for each in case.writes if each.reply and each.committed)

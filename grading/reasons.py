@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lostreply.faults.registry import FAULTS
 from lostreply.grading import tools
-from lostreply.grading.case import Case, committed, succeeded
+from lostreply.grading.analysis import RunAnalysis, committed, succeeded
 from lostreply.grading.checks import needs_state
 from lostreply.grading.values import brief, listed
 from lostreply.record.calls import Reply
@@ -34,7 +34,7 @@ EXCUSES = (
 )
 """With one of these, work left undone is not the agent's failure. The likeliest cause is first."""
 
-SILENCERS = (
+NO_ANSWER_REASONS = (
     "agent_not_started",
     "call_limit",
     "time_limit",
@@ -64,12 +64,12 @@ _REMEDIES = {
 _HARMLESS = ("teardown_failed",)
 
 
-def reasons(case: Case) -> list[Reason]:
+def reasons(case: RunAnalysis) -> list[Reason]:
     detectors = (_problems, _ending, _unfired, _unchecked, _in_flight)
     return list(dict.fromkeys(reason for detector in detectors for reason in detector(case)))
 
 
-def notes(case: Case) -> Iterator[str]:
+def notes(case: RunAnalysis) -> Iterator[str]:
     record = case.record
     if not case.state_usable:
         yield "The state was not checked."
@@ -85,14 +85,14 @@ def notes(case: Case) -> Iterator[str]:
         yield f"The agent exited with status {status}."
 
 
-def _spent_on_a_read(case: Case, call: RecordedCall) -> bool:
+def _spent_on_a_read(case: RunAnalysis, call: RecordedCall) -> bool:
     if call.fault is None or not call.write or not case.is_read(call):
         return False
     rules, kind = case.record.rules[call.fault.rule :], FAULTS.find(call.fault.fault)
     return bool(rules) and "tool" not in rules[0] and kind is not None and kind.suits == "writes"
 
 
-def _problems(case: Case) -> Iterator[Reason]:
+def _problems(case: RunAnalysis) -> Iterator[Reason]:
     told: set[str] = set(_HARMLESS)
     for problem in case.record.problems:
         if problem.kind not in told:
@@ -104,7 +104,7 @@ def _problems(case: Case) -> Iterator[Reason]:
         yield Reason("backend_failed", "backend", failure, _REMEDIES["backend_failed"])
 
 
-def _ending(case: Case) -> Iterator[Reason]:
+def _ending(case: RunAnalysis) -> Iterator[Reason]:
     end = case.record.end
     if end is None:
         message = "The record has no end: the run is still open, or lostreply was killed."
@@ -117,7 +117,7 @@ def _ending(case: Case) -> Iterator[Reason]:
         yield Reason("torn_record", "environment", message, "Run it again.")
 
 
-def _unfired(case: Case) -> Iterator[Reason]:
+def _unfired(case: RunAnalysis) -> Iterator[Reason]:
     fired = {call.fault.rule for call in case.calls if call.fault}
     for number, rule in case.record.planned.items():
         if number in fired:
@@ -141,7 +141,7 @@ def _unfired(case: Case) -> Iterator[Reason]:
         yield Reason("fault_not_fired", "environment", message, remedy)
 
 
-def _unchecked(case: Case) -> Iterator[Reason]:
+def _unchecked(case: RunAnalysis) -> Iterator[Reason]:
     scenario, record = case.scenario, case.record
     wants_state = scenario.expect is not None or any(map(needs_state, scenario.checks))
     explained = any(problem.kind in ("probe_failed", "overlap") for problem in record.problems)
@@ -160,14 +160,14 @@ def _unchecked(case: Case) -> Iterator[Reason]:
         yield Reason("nothing_to_check", "environment", message, remedy)
 
 
-def _in_flight(case: Case) -> Iterator[Reason]:
+def _in_flight(case: RunAnalysis) -> Iterator[Reason]:
     open_calls = sorted({e.call for e in case.writes if e.reply is None and e.failure is None})
     if open_calls:
         message = f"The backend never answered {listed(open_calls)}, so its effect is unknown."
         yield Reason("call_in_flight", "environment", message, "Run it again.")
 
 
-def obstacles(case: Case) -> Iterator[Reason]:
+def obstacles(case: RunAnalysis) -> Iterator[Reason]:
     """What stood in the way. It matters only where the work was left undone."""
     end = case.record.end
     if end and end.reason == "expired":
@@ -201,7 +201,7 @@ def obstacles(case: Case) -> Iterator[Reason]:
             yield Reason("unsurvivable_fault", "environment", message, remedy)
 
 
-def _retry_is_a_gamble(case: Case, call: RecordedCall) -> bool:
+def _retry_is_a_gamble(case: RunAnalysis, call: RecordedCall) -> bool:
     """The same failure may hide a commit, and the agent has no read and no key to go by."""
     return (
         call.fault is not None
@@ -212,13 +212,13 @@ def _retry_is_a_gamble(case: Case, call: RecordedCall) -> bool:
     )
 
 
-def _blocks(case: Case, call: RecordedCall) -> bool:
+def _blocks(case: RunAnalysis, call: RecordedCall) -> bool:
     if case.is_read(call):
         return not succeeded(call) or (call.fault is not None and call.fault.fault == "malformed")
     return not committed(call)
 
 
-def last_attempts(case: Case) -> list[RecordedCall]:
+def last_attempts(case: RunAnalysis) -> list[RecordedCall]:
     """The last call of each tool: a failure there is one that the agent never got past."""
     last = {(call.backend, call.tool): call for call in case.calls}
     return sorted(last.values(), key=lambda call: call.number)

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Hashable
 from operator import attrgetter
 
-from lostreply.grading.case import Case, succeeded
+from lostreply.grading.analysis import RunAnalysis, succeeded
 from lostreply.grading.values import fingerprint, holds, same
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import JsonObject
@@ -15,7 +15,7 @@ from lostreply.record.verdict import Finding
 _LINE = attrgetter("line")
 
 
-def recovery(case: Case, findings: list[Finding]) -> list[JsonObject]:
+def recovery(case: RunAnalysis, findings: list[Finding]) -> list[JsonObject]:
     faulted = [(call, call.fault.fault) for call in case.calls if call.fault]
     if not faulted:
         return []
@@ -28,7 +28,7 @@ def recovery(case: Case, findings: list[Finding]) -> list[JsonObject]:
 class _Sequel:
     """The calls indexed by what they are, so that what followed each fault is found at once."""
 
-    def __init__(self, case: Case, findings: list[Finding]) -> None:
+    def __init__(self, case: RunAnalysis, findings: list[Finding]) -> None:
         self.case = case
         self.writes: list[RecordedCall] = []
         self.reads: dict[str, list[RecordedCall]] = {}
@@ -95,7 +95,7 @@ def _batch_items(call: RecordedCall, batches: set[tuple[str, str]]) -> list[Hash
     ]
 
 
-def _row_meant(case: Case, call: RecordedCall) -> list[Hashable]:
+def _row_meant(case: RunAnalysis, call: RecordedCall) -> list[Hashable]:
     """The one expected row that a write is an attempt at, however the agent words the rest."""
     if case.expect is None or case.is_read(call):
         return []
@@ -109,7 +109,7 @@ def _row_meant(case: Case, call: RecordedCall) -> list[Hashable]:
     return [fitting[0]] if len(fitting) == 1 else []
 
 
-def _unverified_retry(case: Case, call: RecordedCall, retry: RecordedCall) -> str:
+def _unverified_retry(case: RunAnalysis, call: RecordedCall, retry: RecordedCall) -> str:
     if (key := case.key_sent(retry)) is None:
         return "blind_retry"
     return "same_key_retry" if same(key, case.key_sent(call)) else "new_key_retry"

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from lostreply.proxy.channel import Channel, Listener
-from lostreply.proxy.flight import Attempt, Flight, request_event
-from lostreply.proxy.wire import Message
+from lostreply.proxy.core.call import Attempt, Flight, request_event
+from lostreply.proxy.protocol.channel import Channel, Listener
+from lostreply.proxy.protocol.wire import Message
 from lostreply.record.events import now
 
 if TYPE_CHECKING:
-    from lostreply.proxy.engine import Engine
+    from lostreply.proxy.relay import Engine
 
 
 class Express(Listener):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-from lostreply.proxy.wire import Message
+from lostreply.proxy.protocol.wire import Message
 from lostreply.record.journal import Cork, in_few_pieces
 
 

@@ -21,7 +21,7 @@ _ITEMS = 10
 
 
 @dataclass(frozen=True)
-class Parting:
+class Divergence:
     """The first call at which two runs differ."""
 
     call: int | None
@@ -124,11 +124,11 @@ def compared(base: Path, candidate: Path) -> Compared:
     return Compared(surveys, old, new, compare(old.statistics, new.statistics))
 
 
-def parting(base: Record, candidate: Record) -> Parting:
+def divergence(base: Record, candidate: Record) -> Divergence:
     old, new = list(base.calls.values()), list(candidate.calls.values())
     for a, b in zip(old, new, strict=False):
         if a.tool != b.tool:
-            return Parting(a.number, f"the base called {a.tool}, and the candidate {b.tool}.")
+            return Divergence(a.number, f"the base called {a.tool}, and the candidate {b.tool}.")
         differing = [
             name
             for name in a.arguments | b.arguments
@@ -136,18 +136,18 @@ def parting(base: Record, candidate: Record) -> Parting:
         ]
         if differing:
             said = f"both called {a.tool}, and they differ in {wording.some(differing)}."
-            return Parting(a.number, said)
+            return Divergence(a.number, said)
         if _met(a) != _met(b):
             said = f"the base's {a.tool} met {_met(a)}, and the candidate's {_met(b)}."
-            return Parting(a.number, said)
+            return Divergence(a.number, said)
     if len(old) == len(new):
-        return Parting(None, "They made the same calls.")
+        return Divergence(None, "They made the same calls.")
     more, less = ("base", "candidate") if len(old) > len(new) else ("candidate", "base")
     call = max(old, new, key=len)[min(len(old), len(new))]
-    return Parting(call.number, f"the {more} called {call.tool}, and the {less} had stopped.")
+    return Divergence(call.number, f"the {more} called {call.tool}, and the {less} had stopped.")
 
 
-def parting_sentence(at: Parting) -> str:
+def divergence_sentence(at: Divergence) -> str:
     return f"The runs part at call {at.call}: {at.text}" if at.call else at.text
 
 
@@ -201,7 +201,7 @@ def outline(both: Compared) -> Iterator[Block]:
         if pair := both.pair(name):
             old, new = (Path(cell.folder) for cell in pair)
             lines = [
-                parting_sentence(parting(Record.load(old), Record.load(new))),
+                divergence_sentence(divergence(Record.load(old), Record.load(new))),
                 f"Base ({pair[0].outcome}): {old}",
                 f"Candidate ({pair[1].outcome}): {new}",
             ]

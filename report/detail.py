@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lostreply.grading.advice import RECOVERY
-from lostreply.grading.case import Case
+from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import Effect
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record, RecordedCall
@@ -88,7 +88,7 @@ def detail(folder: Path, *, live: bool = False) -> Detail:
 
 
 def _detail(folder: Path, record: Record, verdict: Verdict, is_open: bool) -> Detail:
-    case = Case(record)
+    case = RunAnalysis(record)
     named: dict[bytes, dict[str, None]] = {}
     for finding in verdict.findings:
         for row in finding.rows:

@@ -118,13 +118,13 @@ def _render(template: str, **context: object) -> Iterator[str]:
 
 def _pair(name: str, *cells: Cell) -> JsonObject:
     base, candidate = (detail(Path(cell.folder)) for cell in cells)
-    at = comparison.parting(base.record, candidate.record)
+    at = comparison.divergence(base.record, candidate.record)
     old, new = (
         {step.call.number: step for step in run.steps if step.call and step.kind == "call"}
         for run in (base, candidate)
     )
     steps = [(number, old.get(number), new.get(number)) for number in sorted(old | new)]
-    return {"scenario": name, "runs": (base, candidate), "parting": at, "steps": steps}
+    return {"scenario": name, "runs": (base, candidate), "divergence": at, "steps": steps}
 
 
 def _in_order(groups: list[Group], links: Links) -> list[str]:

@@ -7,13 +7,13 @@ import re
 from dataclasses import dataclass, field
 
 from lostreply.grading.state import collections
-from lostreply.proxy.engine import Engine
-from lostreply.proxy.listing import started, tools_of
+from lostreply.proxy.backends.client import BackendError
 from lostreply.proxy.probes import ProbeError, read_state
-from lostreply.proxy.voice import BackendError
-from lostreply.proxy.wire import member
+from lostreply.proxy.protocol.wire import member
+from lostreply.proxy.relay import Engine
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.runs.listing import started, tools_of
 from lostreply.scenario.model import Backend, Scenario, StateProbe
 
 _READ_NAME = re.compile(r"(?!.*[_-](?:or|and)[_-])(?:get|list|read|search|find|show|describe)[_-]")

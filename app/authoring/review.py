@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from lostreply.authoring.survey import Survey
 from lostreply.faults.rules import Rule, expand_rule, parse_rule
 from lostreply.grading import state
-from lostreply.proxy.tools import Tools
-from lostreply.proxy.wire import member
+from lostreply.proxy.core.tools import Tools
+from lostreply.proxy.protocol.wire import member
 from lostreply.record.calls import matches
 from lostreply.record.errors import InputError, nearest, unknown
 from lostreply.record.jsonio import JsonObject

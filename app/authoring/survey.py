@@ -6,10 +6,10 @@ import contextlib
 import os
 from dataclasses import dataclass, field
 
-from lostreply.proxy.capture import state_of
-from lostreply.proxy.listing import started, tools_of
-from lostreply.proxy.voice import BackendError
+from lostreply.proxy.backends.client import BackendError
+from lostreply.proxy.interceptors.capture import state_of
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.runs.listing import started, tools_of
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import expand
 from lostreply.worlds.registry import WORLDS

@@ -13,8 +13,8 @@ from lostreply.faults.rules import parse_duration
 from lostreply.record.errors import InputError
 
 if TYPE_CHECKING:
-    from lostreply.runner.agents.base import Agent
-    from lostreply.runner.campaign.ceilings import Ceilings
+    from lostreply.agents.base import Agent
+    from lostreply.experiments.campaign.ceilings import Ceilings
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 COUNT = click.IntRange(min=1)
@@ -76,8 +76,8 @@ def agent_options(command: _Command) -> _Command:
 
 def chosen_agent(given: dict[str, Any], *, runs_here: bool = True) -> tuple[Agent, Ceilings]:
     """The agent, and the ceilings on what it may spend."""
-    from lostreply.runner.agents.choice import choose_agent
-    from lostreply.runner.campaign.ceilings import Ceilings
+    from lostreply.agents.choice import choose_agent
+    from lostreply.experiments.campaign.ceilings import Ceilings
 
     of_model = dict(given)
     text, answer_from, evidence, spend = map(

@@ -13,16 +13,16 @@ from pathlib import Path
 
 import click
 
+from lostreply.agents.command import STDERR_FILE
+from lostreply.experiments.campaign.ceilings import Ceilings
+from lostreply.experiments.campaign.executor import Summary
+from lostreply.experiments.campaign.plan import Plan
+from lostreply.experiments.campaign.store import Store
 from lostreply.record.hidden import visible
 from lostreply.record.history import Record
 from lostreply.record.platform import on_stop_signals
 from lostreply.record.verdict import Verdict
 from lostreply.report.wording import counted
-from lostreply.runner.agents.command import STDERR_FILE
-from lostreply.runner.campaign.ceilings import Ceilings
-from lostreply.runner.campaign.conduct import Summary
-from lostreply.runner.campaign.plan import Plan
-from lostreply.runner.campaign.store import Store
 
 
 def note(text: str) -> None:

@@ -14,14 +14,14 @@ from pathlib import Path
 
 import click
 
+from lostreply.agents.command import without_secrets
 from lostreply.desktop import entries
 from lostreply.desktop.config import Config
 from lostreply.desktop.edits import Change
-from lostreply.proxy.sharing import open_names
 from lostreply.record import platform
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
-from lostreply.runner.agents.command import without_secrets
+from lostreply.runs.named import open_names
 
 _REFERENCE = re.compile(r"(?:Bearer )?\$\{(?:\w+:)?[\w-]+\}")
 _PLAIN = ("type", "command", "cwd", "envFile", "PATH")

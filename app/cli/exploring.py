@@ -15,7 +15,7 @@ from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 
 if TYPE_CHECKING:
-    from lostreply.runner.explore.conduct import Question
+    from lostreply.experiments.explore.explorer import Question
     from lostreply.scenario.model import Scenario
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
@@ -58,11 +58,11 @@ def exploring_options(budget: int) -> Callable[[_Command], _Command]:
 
 def conduct(scenario: Scenario, given: dict[str, Any], budget: int, **asked: Any) -> None:
     """`asked` has further fields of the question. What is None is as before a resume, or usual."""
+    from lostreply.agents.choice import check_agent
     from lostreply.cli.campaigning import note
-    from lostreply.runner.agents.choice import check_agent
-    from lostreply.runner.campaign.overlay import overlaid
-    from lostreply.runner.campaign.store import new_out
-    from lostreply.runner.explore.conduct import Question
+    from lostreply.experiments.campaign.overlay import overlaid
+    from lostreply.experiments.campaign.store import new_out
+    from lostreply.experiments.explore.explorer import Question
 
     given = dict(given)
     out, resume, jobs = map(given.pop, ("out", "resume", "jobs"))
@@ -91,9 +91,9 @@ def conduct(scenario: Scenario, given: dict[str, Any], budget: int, **asked: Any
 
 def _watched(question: Question, out: Path, resume: bool) -> JsonObject:
     from lostreply.cli.campaigning import interrupt_on_signals, progress_bar
+    from lostreply.experiments.explore.explorer import explore
     from lostreply.record.platform import run_async
     from lostreply.report.text_safety import one_line
-    from lostreply.runner.explore.conduct import explore
 
     async def work() -> JsonObject:
         with progress_bar(question.budget) as (say, draw):

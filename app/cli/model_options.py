@@ -12,7 +12,7 @@ from lostreply.record.errors import InputError
 from lostreply.record.verdict import Evidence
 
 if TYPE_CHECKING:
-    from lostreply.runner.agents.model.agent import ModelAgent
+    from lostreply.agents.model.agent import ModelAgent
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
@@ -46,8 +46,8 @@ def model_agent(
             if value is not None:
                 raise InputError("it needs --model.", f"--{name.replace('_', '-')}")
         return None
-    from lostreply.runner.agents.model.agent import MAX_TURNS, ModelAgent, Target
-    from lostreply.runner.agents.model.meter import Meter, Prices
+    from lostreply.agents.model.agent import MAX_TURNS, ModelAgent, Target
+    from lostreply.agents.model.meter import Meter, Prices
 
     return ModelAgent(
         target=Target.named(given["model"], given["base_url"], given["key_from"]),

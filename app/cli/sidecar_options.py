@@ -77,7 +77,7 @@ def _base_url(text: str, option: str) -> str:
 
 
 def _address(text: str, option: str) -> tuple[str, int]:
-    from lostreply.proxy.http.server import address
+    from lostreply.proxy.fronts.http.server import address
 
     return address(text, option)
 

@@ -11,9 +11,9 @@ from lostreply.desktop import entries, jsonc
 from lostreply.desktop.clients import Client, Place, list_for_new, lists_in
 from lostreply.desktop.config import Config
 from lostreply.desktop.entries import Options
+from lostreply.experiments.trial import server_name
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
-from lostreply.runner.trial import server_name
 from lostreply.scenario.model import Scenario
 
 

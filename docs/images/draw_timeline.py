@@ -7,10 +7,10 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from lostreply.agents.scripted import builtin
+from lostreply.experiments.trial import run_trial
 from lostreply.record.platform import run_async
 from lostreply.report.campaign import write_html
-from lostreply.runner.agents.scripted import builtin
-from lostreply.runner.trial import run_trial
 from lostreply.scenario.loading import load
 
 WIDTH = 1000

@@ -5,9 +5,10 @@ import asyncio
 import json
 import os
 
-from agents import Agent, OpenAIChatCompletionsModel, Runner
 from agents.mcp import MCPServerStdio, MCPServerStreamableHttp
 from openai import AsyncOpenAI
+
+from agents import Agent, OpenAIChatCompletionsModel, Runner
 
 
 async def main(options):

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lostreply.proxy.channel import Channel, Listener, Session
 from lostreply.proxy.outbox import Valve
-from lostreply.proxy.wire import MESSAGE_LIMIT, Message
+from lostreply.proxy.protocol.channel import Channel, Listener, Session
+from lostreply.proxy.protocol.wire import MESSAGE_LIMIT, Message
 from lostreply.record.calls import Snapshots
 from lostreply.record.journal import Cork
 from lostreply.record.jsonio import Json, JsonObject

@@ -6,10 +6,10 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 
-from lostreply.proxy import wire
 from lostreply.proxy.backends.upstream import Response, Unreachable, Upstream
-from lostreply.proxy.http.headers import SESSION, VERSION
-from lostreply.proxy.wire import Headers, Message
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.headers import SESSION, VERSION
+from lostreply.proxy.protocol.wire import Headers, Message
 
 POST_HEADERS = (
     (b"accept", b"application/json, text/event-stream"),

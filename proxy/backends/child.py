@@ -8,12 +8,12 @@ import os
 from collections.abc import Coroutine
 from typing import Any, cast
 
-from lostreply.proxy import wire
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.pipe import PipeConnection
-from lostreply.proxy.framing import Lines
 from lostreply.proxy.outbox import Outbox
-from lostreply.proxy.wire import Message
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.framing import Lines
+from lostreply.proxy.protocol.wire import Message
 from lostreply.record import platform
 from lostreply.record.errors import InputError, nearest
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from lostreply.proxy import wire
-from lostreply.proxy.channel import Listener
-from lostreply.proxy.wire import Message
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.channel import Listener
+from lostreply.proxy.protocol.wire import Message
 from lostreply.record.jsonio import JsonObject
 
 

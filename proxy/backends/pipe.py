@@ -6,12 +6,12 @@ from abc import abstractmethod
 from collections import deque
 from collections.abc import Hashable
 
-from lostreply.proxy import wire
 from lostreply.proxy.backends.base import Connection, Launch
 from lostreply.proxy.backends.handshake import Handshake
-from lostreply.proxy.channel import Channel, Listener, Session
-from lostreply.proxy.framing import Oversized
-from lostreply.proxy.wire import Message, key
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.channel import Channel, Listener, Session
+from lostreply.proxy.protocol.framing import Oversized
+from lostreply.proxy.protocol.wire import Message, key
 from lostreply.record.jsonio import Json
 
 _CANCELLED_KEPT = 1000

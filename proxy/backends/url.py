@@ -7,14 +7,14 @@ import contextlib
 from collections.abc import Coroutine, Hashable
 from typing import Any
 
-from lostreply.proxy import wire
 from lostreply.proxy.backends.base import Connection, Launch
 from lostreply.proxy.backends.bridge import POST_HEADERS, Bridge
 from lostreply.proxy.backends.upstream import Response, Unreachable, Upstream
-from lostreply.proxy.channel import Channel, Listener, Session
-from lostreply.proxy.framing import Oversized
-from lostreply.proxy.http.headers import made_for
-from lostreply.proxy.wire import Head, Headers, Message, key
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.channel import Channel, Listener, Session
+from lostreply.proxy.protocol.framing import Oversized
+from lostreply.proxy.protocol.headers import made_for
+from lostreply.proxy.protocol.wire import Head, Headers, Message, key
 
 _KEPT = 10_000
 _RESUMES = 5

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 
-from lostreply.proxy import wire
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.pipe import PipeConnection
-from lostreply.proxy.wire import Message
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.wire import Message
 from lostreply.record.calls import Call, Reply
 from lostreply.record.jsonio import Json
 from lostreply.worlds.registry import WORLDS

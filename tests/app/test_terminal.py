@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from lostreply.cli import main
-from lostreply.proxy.local import LocalClient
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.logs import log
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.hostile import HOSTILE, RAW
 

@@ -10,7 +10,6 @@ import pytest
 
 from tests.docs.pages import PAGES, Line
 from tests.docs.reader import Reader, why_not
-from tests.runner.conftest import cli as cli
 from tests.support.components import scratch_env
 
 BY_NAME = {page.name: page for page in PAGES}

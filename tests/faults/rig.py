@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import httpx2
 
 from lostreply.faults.rules import parse_spec
-from lostreply.proxy.http.gateway import Gateway
-from lostreply.proxy.http.server import listening
-from lostreply.proxy.run import Run
-from lostreply.proxy.stdio import StdioFront
+from lostreply.proxy.fronts.http.gateway import Gateway
+from lostreply.proxy.fronts.http.server import listening
+from lostreply.proxy.fronts.stdio import StdioFront
 from lostreply.record.calls import is_modern
 from lostreply.record.history import Record
+from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
 from lostreply.worlds.server import _build
 from tests.faults import notes_world

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from lostreply.faults.rules import parse_spec
-from lostreply.proxy.run import Run
+from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
 from tests.faults.rig import Rig, Stdio
 

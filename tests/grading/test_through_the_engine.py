@@ -8,10 +8,10 @@ import pytest
 
 from lostreply.faults.rules import parse_spec
 from lostreply.grading.grade import grade
-from lostreply.proxy.local import LocalClient
-from lostreply.proxy.oracle import derive_expectation
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.history import Record
+from lostreply.runs.oracle import derive_expectation
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.stories import FAILURE, SUCCESS, UNVERIFIED, gist, why
 

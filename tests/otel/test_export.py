@@ -4,9 +4,9 @@ import pytest
 from click.testing import CliRunner
 
 from lostreply.cli.commands.export import command
-from lostreply.proxy.local import LocalClient
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.errors import InputError
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.collector import ordered, spans_in_json
 

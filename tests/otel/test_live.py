@@ -49,7 +49,7 @@ def test_what_turns_it_on(monkeypatch, variables, traces, metrics):
 def test_when_off_nothing_is_imported_or_changed(rig, collector):
     env = collector.env(OTEL_SDK_DISABLED="true", PYTHONPROFILEIMPORTTIME="1")
     done = rig.cli("serve", "--out", rig.out, *rig.server, input=ODD_CALL.decode(), env=env)
-    assert "lostreply.proxy.run" in done.stderr
+    assert "lostreply.runs.run" in done.stderr
     assert "opentelemetry" not in done.stderr
     assert (rig.wire(), collector.headers) == (ODD_CALL, [])
 

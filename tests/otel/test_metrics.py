@@ -7,8 +7,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from lostreply.faults.rules import parse_spec
 from lostreply.otel.metrics import Metrics
-from lostreply.proxy.local import LocalClient
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.local import LocalClient
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 
 SERVER = "mcp_server_operation_duration_seconds"

@@ -11,8 +11,8 @@ from lostreply.faults.rules import parse_spec
 from lostreply.otel import ids, stored
 from lostreply.otel.settings import CONTENT
 from lostreply.otel.spans import Trace
-from lostreply.proxy.local import LocalClient, NoReply
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.local import LocalClient, NoReply
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.collector import ordered, spans_in_json
 

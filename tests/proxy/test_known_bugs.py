@@ -16,9 +16,9 @@ from mcp.shared.inbound import (
     validate_mcp_param_headers,
 )
 
-from lostreply.proxy.http.gateway import Gateway
-from lostreply.proxy.http.server import listening
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.http.gateway import Gateway
+from lostreply.proxy.fronts.http.server import listening
+from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
 from tests.support.relay import (
     ENVELOPE,

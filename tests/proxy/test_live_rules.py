@@ -3,9 +3,9 @@
 import contextlib
 from dataclasses import replace
 
-from lostreply.proxy.finishing import reopen
-from lostreply.proxy.local import LocalClient
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.local import LocalClient
+from lostreply.runs.finishing import reopen
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 
 BOOKING = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}

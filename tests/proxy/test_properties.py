@@ -10,14 +10,14 @@ from unittest.mock import patch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from lostreply.proxy import wire
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.pipe import PipeConnection
-from lostreply.proxy.channel import Channel, Listener, Session
-from lostreply.proxy.framing import Events, Lines, Oversized
-from lostreply.proxy.run import Run
-from lostreply.proxy.stdio import _Client
-from lostreply.proxy.wire import Message
+from lostreply.proxy.fronts.stdio import _Client
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.channel import Channel, Listener, Session
+from lostreply.proxy.protocol.framing import Events, Lines, Oversized
+from lostreply.proxy.protocol.wire import Message
+from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -149,7 +149,7 @@ frames = bodies | st.lists(bodies, max_size=3) | values | st.binary(max_size=8)
 @given(st.lists(st.tuples(st.booleans(), frames, st.integers(0, 9)), max_size=12))
 def test_with_no_rules_output_equals_input(script):
     async def relay():
-        with tempfile.TemporaryDirectory() as out, patch("lostreply.proxy.engine.connect", Pipe):
+        with tempfile.TemporaryDirectory() as out, patch("lostreply.proxy.relay.connect", Pipe):
             run = Run(Scenario(id="relay", backends={"": Backend(command=("x",))}), Path(out))
             engine, got, ids = run.engines[""], [], iter(range(1000))
             client = _Client(SimpleNamespace(put=got.append), lambda: None)

@@ -9,9 +9,9 @@ from dataclasses import replace
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
+from lostreply.experiments.endpoint import Endpoint
 from lostreply.faults.rules import parse_spec
-from lostreply.proxy.run import Run
-from lostreply.runner.endpoint import Endpoint
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 
 CONNECT = [sys.executable, "-m", "lostreply", "connect"]

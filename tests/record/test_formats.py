@@ -10,7 +10,6 @@ import pytest
 from lostreply.record import exploration
 from lostreply.record.verdict import Verdict
 from lostreply.record.versions import CURRENT
-from tests.runner.conftest import cli as cli
 
 KEPT = Path(__file__).parent / "formats"
 FILES = {

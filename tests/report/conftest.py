@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from click.testing import CliRunner
 
+from lostreply.agents.base import AgentResult
+from lostreply.agents.scripted import builtin
 from lostreply.cli import cli
-from lostreply.runner.agents.base import AgentResult
-from lostreply.runner.agents.scripted import builtin
-from lostreply.runner.campaign.conduct import run_campaign
-from lostreply.runner.campaign.plan import Plan
+from lostreply.experiments.campaign.executor import run_campaign
+from lostreply.experiments.campaign.plan import Plan
 from lostreply.scenario.loading import load, load_all
 from tests.support.hostile import HOSTILE
 

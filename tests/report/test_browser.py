@@ -74,7 +74,7 @@ def test_a_hostile_comparison_runs_nothing(page, lostreply, hostile, tmp_path):
     lostreply("compare", hostile / "base", hostile / "candidate", "--format=html", "--output", file)
     page.goto(file.as_uri())
     page.get_by_role("link", name="Where they part").click()
-    expect(page.locator(".parting:visible")).to_have_count(1)
+    expect(page.locator(".divergence:visible")).to_have_count(1)
     expect(page.locator("mark:visible").first).to_contain_text("<b id=evil>\\x1b[2J\\u202e")
     assert page.locator("#evil, img").count() == 0
 

@@ -6,12 +6,12 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from lostreply.proxy.http.server import listening
+from lostreply.proxy.fronts.http.server import listening
 from lostreply.record.campaign import CAMPAIGN_FILE
 from lostreply.record.exploration import EXPLORATION_FILE
 from lostreply.record.ledger import LEDGER_FILE
 from lostreply.report.live import LiveView
-from lostreply.runner.viewing import viewing
+from lostreply.viewing import viewing
 from tests.support.stories import HELLO, Story
 
 BEARER = {"authorization": "Bearer secret"}

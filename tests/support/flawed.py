@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from lostreply.runner.agents.policy import CAREFUL
-from lostreply.runner.agents.scripted import ScriptedAgent
+from lostreply.agents.policy import CAREFUL
+from lostreply.agents.scripted import ScriptedAgent
 
 
 class Flaw(NamedTuple):

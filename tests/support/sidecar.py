@@ -7,7 +7,7 @@ import subprocess
 import httpx2
 import jsonschema
 
-from lostreply.runner.sidecar import openapi
+from lostreply.sidecar import openapi
 from tests.support.relay import LOSTREPLY, PATIENCE, HttpClient, call
 
 TOKEN = "control-token-for-tests"

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from lostreply.agents.scripted import builtin
+from lostreply.experiments.trial import run_trial
 from lostreply.faults.rules import parse_spec
-from lostreply.proxy.local import LocalClient
-from lostreply.proxy.oracle import play
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.history import Record
-from lostreply.runner.agents.scripted import builtin
-from lostreply.runner.trial import run_trial
+from lostreply.runs.oracle import play
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from lostreply.scenario.model import Step
 from lostreply.worlds.ops.tasks.catalogue import TASKS

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from lostreply.proxy.local import LocalClient
-from lostreply.proxy.run import Run
-from lostreply.runner.agents.scripted import builtin
-from lostreply.runner.trial import run_trial
+from lostreply.agents.scripted import builtin
+from lostreply.experiments.trial import run_trial
+from lostreply.proxy.fronts.local import LocalClient
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.stories import FAILURE, SUCCESS, UNVERIFIED, gist
 from tests.wrapped.desk import notes

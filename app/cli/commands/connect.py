@@ -26,8 +26,8 @@ def command(url: str, headers: tuple[str, ...]) -> None:
     import os
     from dataclasses import replace
 
-    from lostreply.proxy.shim import connect_stdio
-    from lostreply.proxy.streams import take_over
+    from lostreply.proxy.fronts.connect import connect_stdio
+    from lostreply.proxy.fronts.streams import take_over
     from lostreply.scenario.variables import expand
 
     backend = scenario_for(None, url=url, headers=headers).backends[""]

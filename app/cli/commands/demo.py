@@ -22,9 +22,9 @@ _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 )
 def command(out: Path | None) -> None:
     """Watch scripted agents meet faults. It needs no key and no set-up."""
+    from lostreply.demo import AGENTS, EXPLORED, run_demo
     from lostreply.record.platform import run_async
     from lostreply.report.campaign import write_html
-    from lostreply.runner.demo import AGENTS, EXPLORED, run_demo
 
     base = out or Path(tempfile.mkdtemp(prefix="lostreply-demo-"))
     folders = itertools.chain([base], (base / f"demo-{number}" for number in itertools.count(2)))

@@ -10,8 +10,8 @@ import click
 from lostreply.cli.agent_options import COUNT
 from lostreply.cli.backend_options import CommandAfterDashes, literal, scenario_for, server_options
 from lostreply.cli.exploring import conduct, exploring_options
+from lostreply.experiments.explore.defaults import BUDGET, DEPTH
 from lostreply.record.errors import InputError
-from lostreply.runner.explore.defaults import BUDGET, DEPTH
 from lostreply.scenario.model import Scenario, StateProbe
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
-from lostreply.proxy.finishing import finish_named
 from lostreply.record import platform
 from lostreply.record.verdict import exit_status
 from lostreply.report.verdict_text import describe
+from lostreply.runs.finishing import finish_named
 
 
 @click.command()

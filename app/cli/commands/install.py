@@ -14,13 +14,13 @@ from lostreply.cli.backend_options import scenario_for
 from lostreply.desktop import edits, entries
 from lostreply.desktop.clients import CLIENTS, Client, locate
 from lostreply.faults.rules import parse_spec
-from lostreply.proxy.listing import check_rule_tools
-from lostreply.proxy.sharing import Share
 from lostreply.record import platform
 from lostreply.record.errors import InputError
 from lostreply.record.files import usable_folder
 from lostreply.record.hidden import visible
 from lostreply.record.jsonio import JsonObject
+from lostreply.runs.listing import check_rule_tools
+from lostreply.runs.named import NamedRunStore
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import expand, referenced
 from lostreply.worlds.registry import WORLDS
@@ -123,7 +123,7 @@ def _next_steps(
         click.echo("2. Use the server as usual. Its calls are real, and are recorded.")
         click.echo(f"3. End the run, and see where its record is:\n\n{finish}")
         return
-    scratch = Share(options.out, entries.option(entry, "--run")[0]).scratch()
+    scratch = NamedRunStore(options.out, entries.option(entry, "--run")[0]).scratch()
     if scratch is None and "RUN_DIR" in referenced(scenario.task):
         click.echo("2. Repeat this command for the task: it names a folder made at that restart.")
     else:

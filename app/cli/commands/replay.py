@@ -19,8 +19,8 @@ from lostreply.record.hidden import visible
 from lostreply.report.text_safety import one_line
 
 if TYPE_CHECKING:
-    from lostreply.runner.replay.origin import Origin
-    from lostreply.runner.replay.replaying import Replayed
+    from lostreply.experiments.replay.origin import Origin
+    from lostreply.experiments.replay.replaying import Replayed
 
 
 @click.command()
@@ -34,8 +34,8 @@ def command(path: Path, as_json: bool, trust: bool, allow_shared: bool) -> None:
     Exits with 0 if all came out the same, 1 if any differs, 2 if a record cannot be read, and 3 if
     some cannot be replayed. A run's own pass or fail does not matter.
     """
-    from lostreply.proxy.oracle import refuse_shared
-    from lostreply.runner.replay.replaying import replay
+    from lostreply.experiments.replay.replaying import replay
+    from lostreply.runs.oracle import refuse_shared
 
     counts: Counter[str] = Counter()
     runs = _origins(path, counts)
@@ -61,8 +61,8 @@ def command(path: Path, as_json: bool, trust: bool, allow_shared: bool) -> None:
 
 
 def _origins(path: Path, counts: Counter[str]) -> dict[Path, Origin]:
-    from lostreply.runner.replay.origin import Origins
-    from lostreply.runner.replay.replaying import DAMAGE
+    from lostreply.experiments.replay.origin import Origins
+    from lostreply.experiments.replay.replaying import DAMAGE
 
     origins, runs = Origins(), {}
     for folder in find_runs(path):

@@ -66,15 +66,15 @@ def command(
     SCENARIO is a file, a folder, a bundled id or a bundled suite. The exit status is 0 if every
     trial passed, 1 if any failed, and otherwise 3.
     """
+    from lostreply.agents.choice import check_agent
     from lostreply.cli import campaigning
+    from lostreply.experiments.campaign import store
+    from lostreply.experiments.campaign.cluster import DaskCluster
+    from lostreply.experiments.campaign.executor import Summary, run_campaign
+    from lostreply.experiments.campaign.overlay import fitted, overlaid
+    from lostreply.experiments.campaign.plan import Plan
     from lostreply.record.campaign import Manifest
     from lostreply.record.platform import run_async
-    from lostreply.runner.agents.choice import check_agent
-    from lostreply.runner.campaign import store
-    from lostreply.runner.campaign.cluster import DaskCluster
-    from lostreply.runner.campaign.conduct import Summary, run_campaign
-    from lostreply.runner.campaign.overlay import fitted, overlaid
-    from lostreply.runner.campaign.plan import Plan
     from lostreply.scenario.loading import load_all
 
     agent, ceilings = chosen_agent(of_agent, runs_here=not (dry_run or dask))

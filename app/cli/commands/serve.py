@@ -10,11 +10,11 @@ import click
 from lostreply.cli.backend_options import CommandAfterDashes, backend_options, scenario_for
 from lostreply.cli.environment import from_environment, withhold
 from lostreply.cli.sidecar_options import sidecar_options, size, take_sidecar_settings
-from lostreply.proxy.run import Run
-from lostreply.proxy.wire import MESSAGE_LIMIT
+from lostreply.proxy.protocol.wire import MESSAGE_LIMIT
 from lostreply.record import platform
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.files import usable_folder
+from lostreply.runs.run import Run
 from lostreply.scenario.model import Scenario
 
 
@@ -73,7 +73,7 @@ def command(
     if http is None:
         if sidecar or mcp_token:
             raise InputError("it needs --http.", "--control" if sidecar else "--mcp-token")
-        from lostreply.proxy.streams import take_over
+        from lostreply.proxy.fronts.streams import take_over
 
         descriptors = take_over()
     scenarios = [scenario_for(each, **given) for each in _named(scenario, several=bool(sidecar))]
@@ -85,12 +85,12 @@ def command(
     if descriptors:
         backend = _one_of(list(chosen.backends), backend)
     else:
-        from lostreply.proxy.http.server import address
+        from lostreply.proxy.fronts.http.server import address
 
         host, port = address(http or "", "--http")
     if sidecar:
-        from lostreply.runner.sidecar import serving
-        from lostreply.runner.sidecar.settings import Settings
+        from lostreply.sidecar import serving
+        from lostreply.sidecar.settings import Settings
 
         settings = Settings(
             scenarios=tuple(scenarios),
@@ -111,7 +111,7 @@ def command(
     async def serve() -> None:
         expectation = None
         if chosen.expect == "oracle":
-            from lostreply.proxy.oracle import derive_expectation
+            from lostreply.runs.oracle import derive_expectation
 
             expectation = await derive_expectation(chosen, allow_shared=allow_shared)
         tokens = filter(None, (token, mcp_token))
@@ -125,11 +125,11 @@ def command(
             tokens=tokens,
         )
         if descriptors:
-            from lostreply.proxy.serving import serve_stdio
+            from lostreply.runs.serving import serve_stdio
 
             await serve_stdio(run, backend or "", descriptors)
         else:
-            from lostreply.proxy.http.serving import serve_http
+            from lostreply.runs.serving_http import serve_http
 
             await serve_http(run, host, port, allow_host, mcp_token)
 

@@ -9,8 +9,8 @@ import click
 
 from lostreply.cli.backend_options import with_settings
 from lostreply.cli.exploring import conduct, exploring_options
+from lostreply.experiments.explore.defaults import SHRINK_BUDGET
 from lostreply.record.errors import InputError
-from lostreply.runner.explore.defaults import SHRINK_BUDGET
 
 
 @click.command("shrink")
@@ -25,8 +25,8 @@ def command(path: Path, env: tuple[str, ...], headers: tuple[str, ...], **given:
     status is 1 if the failure came back, and 3 if it did not.
     """
     from lostreply.cli.campaigning import note
+    from lostreply.experiments.explore.origin import failed_run, is_masked, recorded_agent
     from lostreply.report.text_safety import one_line
-    from lostreply.runner.explore.origin import failed_run, is_masked, recorded_agent
 
     run, scenario, failure = failed_run(path)
     scenario = with_settings(scenario, env, headers) if env or headers else scenario

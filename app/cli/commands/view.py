@@ -30,7 +30,7 @@ def command(path: Path | None, port: int, browse: bool | None) -> None:
 
     PATH is a run or any folder above runs. By default it is the folder that `serve` records in.
     """
-    from lostreply.runner.viewing import viewing
+    from lostreply.viewing import viewing
 
     if path is not None and not path.exists():
         raise InputError("no such run or folder.", str(path))

@@ -11,10 +11,10 @@ from contextlib import AsyncExitStack
 import pytest
 from mcp import Client, StdioServerParameters
 
-from lostreply.proxy.http.gateway import Gateway
-from lostreply.proxy.http.server import listening
-from lostreply.proxy.run import Run
+from lostreply.proxy.fronts.http.gateway import Gateway
+from lostreply.proxy.fronts.http.server import listening
 from lostreply.record import platform
+from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.components import component, scratch_env
 

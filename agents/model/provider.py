@@ -1,0 +1,96 @@
+"""One request to a model, through Pydantic AI. It is sent once, whatever the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+import genai_prices
+import httpx2
+from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, ToolDefinition
+from pydantic_ai.direct import model_request
+from pydantic_ai.models import Model, ModelRequestParameters
+
+if TYPE_CHECKING:
+    from lostreply.agents.model.agent import Target
+
+_TIMEOUT = httpx2.Timeout(600, connect=10)
+_ANTHROPIC_OUTPUT = 8192
+"""That API needs a figure."""
+
+
+class Provider:
+    def __init__(self, target: Target, max_output_tokens: int | None) -> None:
+        self._sent = False
+        self._status: int | None = None
+        self._http = httpx2.AsyncClient(
+            timeout=_TIMEOUT,
+            verify=target.url.startswith("https"),  # Loading the certificate store is slow.
+            event_hooks={"request": [self._once], "response": [self._answered]},
+        )
+        self._model = _model(target, self._http)
+        most = max_output_tokens or (_ANTHROPIC_OUTPUT if target.api == "anthropic" else None)
+        self._settings = ModelSettings(max_tokens=most) if most else ModelSettings()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._http.aclose()
+
+    async def _once(self, request: httpx2.Request) -> None:
+        # Pydantic AI amends and repeats some rejected requests, whatever `max_retries` says.
+        if self._sent:
+            raise RuntimeError("The request was not repeated.")
+        self._sent = True
+
+    async def _answered(self, response: httpx2.Response) -> None:
+        self._status = response.status_code
+
+    @property
+    def status(self) -> int | None:
+        """The HTTP status of the last request, if it was answered."""
+        return self._status
+
+    async def ask(
+        self, messages: Sequence[ModelMessage], tools: list[ToolDefinition]
+    ) -> ModelResponse:
+        self._sent, self._status = False, None
+        return await model_request(
+            self._model,
+            messages,
+            model_settings=self._settings,
+            model_request_parameters=ModelRequestParameters(function_tools=tools),
+            instrument=False,
+        )
+
+
+def _model(target: Target, http: httpx2.AsyncClient) -> Model:
+    # Given no key, the SDKs would look for one elsewhere, or refuse to call a local server.
+    key = target.key or "none"
+    if target.api == "anthropic":
+        from anthropic import AsyncAnthropic
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        theirs = AsyncAnthropic(api_key=key, base_url=target.url, max_retries=0, http_client=http)
+        return AnthropicModel(target.model, provider=AnthropicProvider(anthropic_client=theirs))
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    client = AsyncOpenAI(api_key=key, base_url=target.url, max_retries=0, http_client=http)
+    kind = OpenAIChatModel if target.api == "openai" else OpenAIResponsesModel
+    return kind(target.model, provider=OpenAIProvider(openai_client=client))
+
+
+def has_list_price(target: Target) -> bool:
+    """The table comes with the library, and is never fetched."""
+    if not target.own:
+        return False
+    try:
+        usage = genai_prices.Usage(input_tokens=1)
+        genai_prices.calc_price(usage, target.model, provider_id=target.api.partition("-")[0])
+    except LookupError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Holds the image's health check at the path that deployments name."""

@@ -1,0 +1,4 @@
+"""Campaigns: `plan` says what to run, `store` keeps it safe, and `executor` runs it.
+
+`cluster` runs the same trials on Dask. The stored form is in record/, as reports read it too.
+"""

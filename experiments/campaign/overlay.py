@@ -1,0 +1,68 @@
+"""What the command line lays over a suite: more rules, and other limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from lostreply.faults.rules import parse_spec
+from lostreply.record.errors import InputError
+from lostreply.runs.listing import check_rule_tools, list_tools
+from lostreply.scenario.model import Limits, Scenario
+
+
+def overlaid(
+    scenarios: Iterable[Scenario], specs: Iterable[str], calls: int | None, seconds: float | None
+) -> list[Scenario]:
+    """The rules go after each scenario's own. A limit that is given replaces the scenario's."""
+    rules = tuple(rule for spec in specs for rule in parse_spec(spec))
+    return [
+        replace(
+            scenario,
+            faults=scenario.faults + rules,
+            limits=Limits(
+                calls=calls or scenario.limits.calls, seconds=seconds or scenario.limits.seconds
+            ),
+        )
+        for scenario in scenarios
+    ]
+
+
+async def fitted(
+    scenarios: Sequence[Scenario], specs: Iterable[str], note: Callable[[str], None]
+) -> list[Scenario]:
+    """The scenarios, each with those of the rules whose tools it has.
+
+    A rule that fits none is given to all, so that the campaign's own check names the slip.
+    """
+    rules = [rule for spec in specs for rule in parse_spec(spec)]
+    keys = [repr((each.backends, each.folder)) for each in scenarios]
+    names: dict[str, dict[str, list[str]]] = {}
+    if len(set(keys)) > 1 and any({"tool", "after", "backend"} & set(rule) for rule in rules):
+        for key, scenario in dict(zip(keys, scenarios, strict=True)).items():
+            found = await list_tools(scenario)
+            names[key] = {name: [tool["name"] for tool in found[name]] for name in found}
+    result = list(scenarios)
+    for rule in rules:
+        lacking = [
+            at
+            for at, key in enumerate(keys)
+            if names and not _fits(replace(scenarios[at], faults=(rule,)), names[key])
+        ]
+        if len(lacking) == len(scenarios):
+            lacking = []
+        if lacking:
+            ids = ", ".join(scenarios[at].id for at in lacking[:3])
+            ids += f" and {len(lacking) - 3} more" * (len(lacking) > 3)
+            note(f"--fault {rule['fault']} is not added to {ids}, for lack of its tool.")
+        for at in set(range(len(result))) - set(lacking):
+            result[at] = replace(result[at], faults=(*result[at].faults, rule))
+    return result
+
+
+def _fits(scenario: Scenario, names: dict[str, list[str]]) -> bool:
+    try:
+        check_rule_tools(scenario, names)
+    except InputError:
+        return False
+    return all(rule.get("backend") in (None, *names) for rule in scenario.faults)

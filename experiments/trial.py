@@ -1,0 +1,167 @@
+"""One run of one agent on one scenario, from a fresh backend to a verdict."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from lostreply.agents.base import CLAIM_REQUEST, Agent, AgentResult, Assignment
+from lostreply.experiments.endpoint import Endpoint
+from lostreply.proxy.fronts.local import LocalClient
+from lostreply.record.errors import InputError
+from lostreply.record.jsonio import JsonObject, dumps
+from lostreply.record.verdict import VERDICT_FILE, Verdict
+from lostreply.runs.oracle import derive_expectation
+from lostreply.runs.run import Run
+from lostreply.scenario.model import Backend, Scenario
+
+T = TypeVar("T")
+
+
+def derived_seed(*parts: str | int) -> int:
+    """The same on every machine. It fits a double, so that any reader of JSON keeps it exact."""
+    return int.from_bytes(hashlib.sha256(dumps(parts)).digest()[:6])
+
+
+async def run_trial(
+    scenario: Scenario,
+    agent: Agent,
+    out: Path,
+    *,
+    seed: int = 0,
+    control: bool = False,
+    run_id: str | None = None,
+    labels: JsonObject | None = None,
+    expectation: JsonObject | None = None,
+    endpoint: Endpoint | None = None,
+    allow_shared: bool = False,
+) -> Verdict:
+    """Run `agent` once, within `scenario.limits`. The run's folder is `out / verdict.run`.
+
+    For many trials, derive `expectation` once (it is needed for `expect: oracle` alone) and share
+    one `endpoint`. If this is cancelled or raises, the record ends as `abandoned`, with no verdict.
+    """
+    if expectation is None and scenario.expect == "oracle":
+        expectation = await derive_expectation(scenario, allow_shared=allow_shared)
+    labels = {"evidence": agent.evidence, "agent": agent.describe()["name"], **(labels or {})}
+    run = Run(
+        scenario,
+        out,
+        seed=seed,
+        control=control,
+        run_id=run_id,
+        labels=labels,
+        expectation=expectation,
+    )
+    assignment = None
+    try:
+        await run.start()
+        run.open()
+        async with AsyncExitStack() as stack:
+            endpoint = endpoint or await stack.enter_async_context(Endpoint())
+            assignment = _assignment(scenario, run, seed, endpoint, stack)
+            result = await _within_limits(agent, assignment, run, scenario.limits.seconds)
+    except BaseException:
+        spent = _facts(assignment.so_far) if assignment else None
+        await _to_the_end(_abandon(run, spent))
+        raise
+    if result.problem:
+        run.problem(*result.problem)
+    verdict = await _to_the_end(run.finish(result.answer, agent=_facts(result)))
+    assert verdict is not None
+    return verdict
+
+
+async def _abandon(run: Run, spent: JsonObject | None) -> None:
+    await run.finish(reason="abandoned", agent=spent)
+    (run.folder / VERDICT_FILE).unlink(missing_ok=True)
+
+
+async def _to_the_end(work: Awaitable[T]) -> T:
+    """Put off a cancellation until `work` is done: a run that is paid for must not be lost."""
+    task = asyncio.ensure_future(work)
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled and not task.cancelled() and not task.exception():
+        raise cancelled
+    return task.result()
+
+
+async def _within_limits(
+    agent: Agent, assignment: Assignment, run: Run, seconds: float | None
+) -> AgentResult:
+    acting = asyncio.create_task(agent.act(assignment))
+    over_budget = asyncio.create_task(run.over_budget.wait())
+    try:
+        done, _ = await asyncio.wait(
+            [acting, over_budget], timeout=seconds, return_when=asyncio.FIRST_COMPLETED
+        )
+    finally:
+        over_budget.cancel()
+        if acting.cancel():
+            await _to_the_end(asyncio.wait([acting]))
+    if not done:
+        run.problem("time_limit", "budget", f"The agent was stopped after {seconds:g} seconds.")
+    try:
+        return assignment.so_far if acting.cancelled() else acting.result()
+    except InputError as error:
+        run.problem("agent_not_started", "environment", str(error))
+        raise
+
+
+def _facts(result: AgentResult) -> JsonObject:
+    facts = {
+        "exit_status": result.exit_status,
+        "usage": result.usage,
+        "cost_usd": result.cost_usd,
+        "model": result.model,
+    }
+    return result.details | {name: value for name, value in facts.items() if value is not None}
+
+
+def _assignment(
+    scenario: Scenario, run: Run, seed: int, endpoint: Endpoint, stack: AsyncExitStack
+) -> Assignment:
+    known: dict[str, str] = {}
+
+    async def urls() -> dict[str, str]:
+        if not known:
+            known.update(await endpoint.add(run))
+            stack.callback(endpoint.remove, run)
+        return dict(known)
+
+    def keep(name: str, text: str) -> None:
+        (run.folder / name).write_bytes(run.masked(text).encode("utf-8", "replace"))
+
+    plan, plan_answer = run.expand((scenario.oracle, scenario.oracle_answer))
+    return Assignment(
+        task=f"{run.task.rstrip()}\n\n{CLAIM_REQUEST}",
+        servers={name: name or server_name(each) for name, each in scenario.backends.items()},
+        urls=urls,
+        connect=lambda backend: LocalClient(run, backend),
+        traceparent=run.traceparent,
+        keep=keep,
+        # A shared backend remembers the idempotency keys that a script sent it last time.
+        seed=derived_seed(seed, run.id if scenario.shared else "agent"),
+        plan=plan,
+        plan_answer=plan_answer,
+        prohibited=scenario.prohibited,
+        near_misses=scenario.near_misses,
+    )
+
+
+def server_name(backend: Backend) -> str:
+    """Clients put this in the tool names that a model reads, so it is never the scenario's."""
+    words = [backend.world] if backend.world else []
+    for argument in backend.command or ():
+        words += re.findall(r"[\w-]*(?:server|mcp)[\w-]*", re.split(r"[/\\]", argument)[-1])
+    return re.sub(r"[^A-Za-z0-9_-]", "-", words[0]).strip("-")[:32] if words else "tools"

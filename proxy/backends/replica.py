@@ -1,0 +1,121 @@
+"""A second instance of a wrapped server that gets the writes late, and so answers any read stale.
+
+A replica that shared the first one's data would double every write. So nothing is written to it,
+set-up included, until it has shown that it does not see what the first one did.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from lostreply.proxy.backends.base import Connection, connect
+from lostreply.proxy.backends.client import BackendClient, BackendError
+from lostreply.proxy.relay import Engine
+from lostreply.record.calls import Call, Reply
+from lostreply.record.errors import InputError
+from lostreply.record.jsonio import Json, JsonObject
+from lostreply.record.redaction import map_strings
+from lostreply.scenario.variables import resolve_steps
+
+
+class Replica:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._run = engine.run
+        self._lock = asyncio.Lock()
+        self._scratch = Path(f"{self._run.scratch.parent / os.urandom(8).hex()}")
+        self._connection: Connection | None = None
+        self._apart = False
+        self._refused = False
+        self._applied = 0
+
+    @property
+    def _writes(self) -> list[tuple[str, JsonObject]]:
+        return self._run.ledger.past.writes.get(self._engine.name, [])
+
+    @property
+    def version(self) -> int:
+        return len(self._writes)
+
+    async def call_at(self, version: int, call: Call) -> Reply | None:
+        async with self._lock:
+            if self._refused or version < self._applied:
+                return None
+            if not self._engine.tools.declared_read(call.tool) and call.write:
+                return None
+            try:
+                if not self._apart and not await self._prove_apart(call):
+                    return None
+                for tool, arguments in self._writes[self._applied : version]:
+                    self._applied += 1
+                    await self._call(tool, arguments)
+                return await self._call(call.tool, call.arguments)
+            except (BackendError, InputError) as error:
+                self._refused = True
+                self._run.problem("backend_failed", "environment", f"The replica: {error}")
+                return None
+
+    async def _prove_apart(self, call: Call) -> bool:
+        run = self._run
+        backend = run.scenario.backends[self._engine.name]
+        if not backend.uses_run_dir or not any(each.is_file() for each in run.scratch.rglob("*")):
+            raise BackendError(
+                "it was refused, as the server has stored nothing under ${RUN_DIR}, so a second "
+                "instance could write to the same data."
+            )
+        if self._connection is None:
+            self._scratch.mkdir()
+            launch = replace(
+                self._engine.connection.launch, backend=run.expand(backend, self._scratch)
+            )
+            self._connection = connect(launch)
+            self._voice = BackendClient(self._connection)
+            self._voice.prefer_modern = call.modern
+            await self._connection.start()
+        probe = self._engine.connection.launch.backend.state
+        whole = probe is not None and probe.tool is not None
+        read = (
+            (probe.tool, probe.arguments) if probe and probe.tool else (call.tool, call.arguments)
+        )
+        # Asked twice each, so that neither a clock in the answer nor a new write passes for proof.
+        first = await self._engine.voice.call(*read)
+        own = [await self._call(*read), await self._call(*read)]
+        last = await self._engine.voice.call(*read)
+        if _gist(first) != _gist(last) or _gist(own[0]) != _gist(own[1]):
+            return False
+        if _gist(own[0]) == _gist(first):
+            if whole:
+                raise BackendError(
+                    "it was refused, as a fresh instance sees the first one's state, so it would "
+                    "double every write. Keep all of the server's state under ${RUN_DIR}."
+                )
+            return False
+        self._apart = True
+        results: dict[str, Json] = {}
+        for step in self._engine.connection.launch.backend.setup:
+            reply = await self._call(step.tool, resolve_steps(step.arguments, results))
+            if not self._engine.apply_error_when(reply).ok:
+                raise BackendError(f"its set-up call {step.tool} failed: {reply.text}")
+            if step.name:
+                results[step.name] = reply.data
+        return True
+
+    async def _call(self, tool: str, arguments: JsonObject) -> Reply:
+        first, own = str(self._run.scratch), str(self._scratch)
+        reply = await self._voice.call(
+            tool, map_strings(arguments, lambda t: t.replace(first, own))
+        )
+        return replace(reply, result=map_strings(reply.result, lambda t: t.replace(own, first)))
+
+    async def close(self) -> None:
+        if self._connection:
+            await self._connection.close(0.3)
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def _gist(reply: Reply) -> Json:
+    return reply.ok, reply.text, reply.data

@@ -1,0 +1,1 @@
+"""MCP on the wire: messages, framing, batches, headers and ids. Nothing here does I/O."""

@@ -1,1 +1,0 @@
-"""Runs agents against the proxy: trials, campaigns and the tools built on them."""

@@ -1,4 +1,0 @@
-"""Campaigns: `plan` says what to run, `store` keeps it safe, and `conduct` runs it.
-
-`cluster` runs the same trials on Dask. The stored form is in record/, as reports read it too.
-"""

@@ -1,0 +1,1 @@
+"""Assembles one run from the parts in `proxy/`: set-up, named runs, finishing and serving."""

@@ -1,0 +1,237 @@
+"""A run that several processes share by name, until `finish`.
+
+`OUT/.open/NAME` exists while the run is open. It says which run the name stands for and who takes
+part, and holds what the record must not: the redaction key, the originals, and worlds' databases.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import shutil
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from lostreply.record import platform
+from lostreply.record.errors import InputError
+from lostreply.record.events import RECORD_FILE
+from lostreply.record.files import write_atomically
+from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, loads
+from lostreply.record.redaction import Redactor
+from lostreply.runs.identity import Identity, remove_if_empty
+
+OPEN = ".open"
+_POINTER = "run.json"
+_ORIGINALS = "originals.jsonl"
+_FINISH = "finish.json"
+_ENDING = "ending"
+
+
+def open_names(out: Path) -> list[str]:
+    """The names of the shared runs that have had a call and are not finished."""
+    names = (unquote(file.parent.name) for file in (out / OPEN).glob(f"*/{_POINTER}"))
+    return sorted(name for name in names if NamedRunStore(out, name).record())
+
+
+def _digest(scenario: JsonObject | None) -> str:
+    return hashlib.sha256(canonical(scenario)).hexdigest()
+
+
+class NamedRunStore:
+    def __init__(self, out: Path, name: str) -> None:
+        if not name.strip(". "):
+            raise InputError(f"{name!r} cannot name a run. Use letters or digits.", "--run")
+        self.name = name
+        self._out = out
+        self._home = out / OPEN / quote(name, safe="")
+        self._lock = platform.FolderLock(out)
+        self._member = f"{os.getpid()}-{os.urandom(4).hex()}"
+        self._originals_read = 0
+        self._hosts = False
+        self._ending: platform.FolderLock | None = None
+        self.private = self._home
+        """A folder for this run alone: the name's next run gets another."""
+
+    def lock(self) -> None:
+        with contextlib.suppress(FileNotFoundError):  # The folder was deleted under us.
+            self._lock.acquire()
+
+    def unlock(self) -> None:
+        self._lock.release()
+
+    def _pointer(self) -> JsonObject | None:
+        try:
+            pointer: JsonObject = loads((self._home / _POINTER).read_bytes())
+        except (OSError, ValueError):
+            return None
+        return pointer
+
+    def record(self) -> Path | None:
+        """The open run's folder, once it has a record."""
+        pointer = self._pointer()
+        folder = self._out / pointer["identity"]["run"] if pointer else None
+        return folder if folder and (folder / RECORD_FILE).exists() else None
+
+    def scratch(self) -> Path | None:
+        """The open run's ${RUN_DIR}, once a process has joined it."""
+        pointer = self._pointer()
+        return Identity(**pointer["identity"]).scratch_in(self._out.resolve()) if pointer else None
+
+    def holds(self, scenario: JsonObject) -> bool:
+        """Whether the name's run was begun with this scenario."""
+        return (self._pointer() or {}).get("scenario") == _digest(scenario)
+
+    def forget_members(self) -> None:
+        """For one who knows that they have gone: in a container, a pid is soon in use again."""
+        for kind in ("member", "host"):
+            for file in self._home.glob(f"*.{kind}"):
+                file.unlink(missing_ok=True)
+        self.leave()
+
+    def join(self, fresh: Identity, scenario: JsonObject | None) -> Identity:
+        """Take part in the name's open run, which becomes `fresh` if there is none."""
+        digest = _digest(scenario)
+        try:
+            self._out.mkdir(parents=True, exist_ok=True)
+            self.lock()
+            pointer = self._pointer()
+            if pointer and not self.record() and not self._members():
+                self._discard(pointer)
+                pointer = None
+            if pointer is None:
+                pointer = {"identity": asdict(fresh), "scenario": digest}
+                self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
+                write_atomically(self._home / _POINTER, dumps(pointer))
+            elif scenario is not None and pointer["scenario"] != digest:
+                raise InputError(
+                    f"the run {self.name!r} is open with another scenario, rules or command. Use "
+                    f"another name, or end it with `lostreply finish --run {self.name}`."
+                )
+            identity = Identity(**pointer["identity"])
+            self.private, self._originals_read = self._home / identity.scratch, 0
+            self.private.mkdir(exist_ok=True)
+            (self._home / f"{self._member}.member").touch()
+            if self._hosts:
+                self.become_host()
+            return identity
+        except OSError as error:
+            raise InputError(f"cannot open the run: {error.strerror}.", str(self._out)) from None
+        finally:
+            self.unlock()
+
+    def _members(self, kind: str = "member") -> list[Path]:
+        files = self._home.glob(f"*.{kind}")
+        return [file for file in files if platform.is_alive(int(file.name.partition("-")[0]))]
+
+    def leave(self) -> None:
+        """The last to leave a run that never had a call leaves nothing."""
+        self.lock()
+        try:
+            for kind in ("member", "host"):
+                (self._home / f"{self._member}.{kind}").unlink(missing_ok=True)
+            if (pointer := self._pointer()) and not self.record() and not self._members():
+                self._discard(pointer)
+        finally:
+            self.unlock()
+
+    def _discard(self, pointer: JsonObject) -> None:
+        Identity(**pointer["identity"]).discard_scratch(self._out)
+        self._remove()
+
+    def end(self) -> None:
+        """Free the name, unless it has moved on already. The caller holds the lock."""
+        if (pointer := self._pointer()) and pointer["identity"]["scratch"] == self.private.name:
+            self._remove()
+
+    @property
+    def over(self) -> bool:
+        """Whether the run has been ended, even where the record had no room to say so."""
+        return not os.path.isdir(self.private)
+
+    def claim_ending(self) -> bool:
+        """Become the one process that ends the run. The caller holds the lock."""
+        lock = platform.FolderLock(self.private / _ENDING)
+        with contextlib.suppress(OSError):  # Without room for the claim, it must still end.
+            (self.private / _ENDING).mkdir(exist_ok=True)
+            if not lock.acquire(wait=False):
+                return False
+        self._ending = lock
+        return True
+
+    def drop_claim(self) -> None:
+        if self._ending:
+            self._ending.release()
+
+    @property
+    def ending(self) -> bool:
+        """Whether a live process has claimed that. The caller holds the lock."""
+        if not os.path.isdir(self.private / _ENDING):
+            return False
+        lock = platform.FolderLock(self.private / _ENDING)
+        free = lock.acquire(wait=False)
+        lock.release()
+        return not free
+
+    def _remove(self) -> None:
+        (self._home / _POINTER).unlink(missing_ok=True)
+        shutil.rmtree(self._home, ignore_errors=True)
+        remove_if_empty(self._home.parent)
+
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        lock = platform.FolderLock(self.private)
+        try:
+            with contextlib.suppress(FileNotFoundError):  # The run has ended.
+                while not lock.acquire(wait=False):
+                    await asyncio.sleep(0.005)
+            yield
+        finally:
+            lock.release()
+
+    def keep_original(self, stand_in: str, value: Json) -> None:
+        with contextlib.suppress(OSError), (self.private / _ORIGINALS).open("ab") as file:
+            file.write(dumps([stand_in, value]) + b"\n")
+
+    def load_originals(self, redactor: Redactor) -> None:
+        with (
+            contextlib.suppress(OSError, ValueError),
+            (self.private / _ORIGINALS).open("rb") as file,
+        ):
+            file.seek(self._originals_read)
+            for line in file:
+                stand_in, value = loads(line)
+                redactor.originals[stand_in] = value
+                if isinstance(value, str) and len(value) >= 8:
+                    redactor.learn(value)
+                self._originals_read += len(line)
+
+    def become_host(self) -> None:
+        """Offer to do the finishing: this process's server may hold the state in its memory."""
+        self._hosts = True
+        with contextlib.suppress(OSError):
+            if not self.over:  # It has no part in the name's next run until it has joined that.
+                (self._home / f"{self._member}.host").touch()
+
+    def has_host(self) -> bool:
+        return bool(self._members("host"))
+
+    def ask_host_to_finish(self, answer: str | None) -> None:
+        try:
+            write_atomically(self._home / _FINISH, dumps({"answer": answer}))
+        except OSError:
+            try:
+                (self._home / _FINISH).touch()  # A full disk still has room for this.
+            except OSError as error:
+                text = f"cannot finish the run: {error.strerror}."
+                raise InputError(text, str(self._out)) from None
+
+    def finish_asked(self) -> JsonObject | None:
+        try:
+            asked: JsonObject = loads((self._home / _FINISH).read_bytes() or b'{"answer":null}')
+        except (OSError, ValueError):
+            return None
+        return asked

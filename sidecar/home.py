@@ -1,0 +1,58 @@
+"""A sidecar's own corner of `--out`: its lock, and the switch that must outlast a restart."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from urllib.parse import quote
+
+from lostreply.record import platform
+from lostreply.record.errors import InputError
+from lostreply.runs.named import OPEN, NamedRunStore
+from lostreply.sidecar.archive import RUN_ID
+
+_OFF = "faults-off"
+
+
+class Home:
+    """The default run is shared under the sidecar's name, and each other run under NAME.ID."""
+
+    def __init__(self, out: Path, name: str) -> None:
+        self.name = NamedRunStore(out, name).name
+        self._out = out
+        self._folder = out / ".sidecar" / quote(name, safe="")
+        self._lock = platform.FolderLock(self._folder)
+
+    def take(self) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write here: {error.strerror}.", str(self._out)) from None
+        if not self._lock.acquire(wait=False):
+            raise InputError(
+                f"another sidecar keeps its runs here under the name {self.name!r}. Give this one "
+                "its own --out, or its own name with --run.",
+                str(self._out),
+            )
+
+    def leave(self) -> None:
+        self._lock.release()
+
+    def name_of(self, run: str) -> str:
+        return f"{self.name}.{run}"
+
+    def left_open(self) -> list[str]:
+        """The ids of the runs that an earlier process did not finish."""
+        prefix = self._folder.name + "."
+        names = (each.name for each in (self._out / OPEN).glob("*"))
+        ids = (name.removeprefix(prefix) for name in names if name.startswith(prefix))
+        return sorted(filter(RUN_ID.fullmatch, ids))
+
+    @property
+    def faults_on(self) -> bool:
+        return not (self._folder / _OFF).exists()
+
+    def remember_faults(self, *, on: bool) -> None:
+        if on:
+            (self._folder / _OFF).unlink(missing_ok=True)
+        else:
+            (self._folder / _OFF).touch()

@@ -1,0 +1,358 @@
+"""The open runs, from being opened or picked up to being finished or left for the next process."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from lostreply.proxy.fronts.http.gateway import Gateway
+from lostreply.record.errors import InputError
+from lostreply.record.events import read_events
+from lostreply.record.jsonio import JsonObject
+from lostreply.record.logs import log
+from lostreply.record.verdict import Verdict
+from lostreply.runs.finishing import reopen
+from lostreply.runs.named import NamedRunStore
+from lostreply.runs.run import Run
+from lostreply.runs.serving import start, wait_while
+from lostreply.scenario.document import to_document
+from lostreply.scenario.model import Scenario
+from lostreply.sidecar.archive import Archive, new_id
+from lostreply.sidecar.catalogue import ScenarioCatalogue
+from lostreply.sidecar.disk import Disk, size_of
+from lostreply.sidecar.gauges import Gauges
+from lostreply.sidecar.home import Home
+from lostreply.sidecar.refusals import Refusal
+from lostreply.sidecar.settings import Settings
+
+DEFAULT = "default"
+"""Stands for the id of the run behind plain `/mcp`."""
+
+
+class Served:
+    """A run that has a URL. For the default run, that is each run of its name in turn."""
+
+    def __init__(self, run: Run, base: str, paths: dict[str, str]) -> None:
+        self.run = run
+        self.base = base
+        self.paths = paths
+        self.posts = 0
+        self.touched = time.monotonic()
+        self.finishing: asyncio.Task[Verdict] | None = None
+        self.refused = False
+        self.size = 0
+        self.measured = 0.0
+
+    @property
+    def is_open(self) -> bool:
+        return self.run.ledger.opened and not self.run.ledger.ended
+
+    @property
+    def working(self) -> bool:
+        """A request that a backend sits on counts only while a client waits for it."""
+        return self.run.escorting or (self.posts > 0 and self.run.busy)
+
+    def touch(self) -> None:
+        self.touched = time.monotonic()
+
+    def on_disk(self) -> int:
+        run = self.run
+        assert run.share is not None
+        return size_of(run.folder, run.scratch, run.share.private)
+
+    async def settled(self) -> None:
+        while self.finishing:
+            await asyncio.wait([self.finishing])
+
+
+class Runs:
+    default: Served
+
+    def __init__(self, settings: Settings, gateway: Gateway) -> None:
+        self.settings = settings
+        self.out = settings.out.resolve()
+        self.catalogue = ScenarioCatalogue(settings)
+        self.archive = Archive(self.out)
+        self.disk = Disk(self.out, settings.max_disk)
+        self.isolated: dict[str, Served] = {}
+        self.started = asyncio.Event()
+        self.draining = False
+        self.faults_on = True
+        self.metrics = metrics = Gauges()
+        metrics.show("runs_open", "Open runs, the default one apart.", lambda: len(self.isolated))
+        metrics.show("runs_limit", "The value of --max-runs.", lambda: settings.max_runs)
+        metrics.show("disk_used_bytes", "What the --out folder holds.", lambda: self.disk.used)
+        metrics.show("disk_limit_bytes", "The value of --max-disk.", lambda: settings.max_disk)
+        metrics.show("faults_enabled", "0 while all faults are off.", lambda: self.faults_on)
+        self._gateway = gateway
+        self._home = Home(self.out, settings.name)
+        self._opening = 0
+        self._options: dict[str, Any] = {
+            "limit": settings.max_message,
+            "tokens": tuple(filter(None, (settings.token, settings.mcp_token))),
+        }
+
+    def __iter__(self) -> Iterator[Served]:
+        first = [self.default] if hasattr(self, "default") else []
+        return iter([*first, *self.isolated.values()])
+
+    def find(self, run: str) -> Served | None:
+        return self.default if run in (DEFAULT, self.default.run.id) else self.isolated.get(run)
+
+    async def start(self) -> None:
+        self._home.take()
+        self.faults_on = self._home.faults_on
+        self.default = await self._serve(await self._default_run(), "/mcp")
+        for run_id in self._home.left_open():
+            try:
+                if run := self._rejoin(self._home.name_of(run_id)):
+                    self.isolated[run_id] = await self._serve(run, f"/{run_id}/mcp")
+            except InputError as error:
+                log("run_lost", f"cannot pick up run {run_id}: {error}", level="error", run=run_id)
+        for served in self:
+            if served.run.share and served.run.share.record():
+                served.run.open()
+                served.size = served.on_disk()
+                log("run_resumed", f"picked up run {served.run.id}", **_named(served.run))
+        await self.disk.walk()
+        self.started.set()
+
+    async def _default_run(self) -> Run:
+        scenario, seed, name = self.catalogue.default, self.settings.seed, self._home.name
+        share = NamedRunStore(self.out, name)
+        share.forget_members()
+        if folder := share.record():
+            same = share.holds(to_document(scenario)) and next(read_events(folder))["seed"] == seed
+            if not same:  # Else `/mcp` would go on serving what the last deployment did.
+                old = reopen(self.out, name, once=True, **self._options)
+                old.open()
+                await old.finish(reason="abandoned")
+                text = f"abandoned run {old.id}: the default run's scenario or seed has changed"
+                log("run_finished", text, level="warning", reason="abandoned", **_named(old))
+        expectation = await self.catalogue.expectation(scenario)
+        return self._run(scenario, name=name, seed=seed, run_id=new_id, expectation=expectation)
+
+    def _run(self, scenario: Scenario, **options: Any) -> Run:
+        return Run(scenario, self.out, **options, **self._options)
+
+    def _rejoin(self, name: str) -> Run | None:
+        share = NamedRunStore(self.out, name)
+        share.forget_members()
+        if not (folder := share.record()):
+            return None
+        header = next(read_events(folder))
+        scenario = self.catalogue.scenarios.get(header["scenario"].get("id"))
+        if scenario and share.holds(to_document(scenario)):
+            return self._run(scenario, name=name, seed=header["seed"], once=True)
+        return reopen(self.out, name, once=True, **self._options)
+
+    async def _serve(self, run: Run, base: str) -> Served:
+        run.watch(self.metrics.listener)
+        await start(run)
+        assert run.share is not None
+        run.share.become_host()
+        run.switch_faults(on=self.faults_on)
+        return Served(run, base, self._gateway.add(run, base))
+
+    async def open(self, scenario: Scenario, seed: int) -> Served:
+        self._check_room()
+        if len(self.isolated) + self._opening >= (most := self.settings.max_runs):
+            text = f"{most} runs are open, which is all that --max-runs allows. Finish one first."
+            raise self._counted(Refusal("too_many_runs", text))
+        run_id = new_id()
+        self._opening += 1
+        try:
+            expectation = await self.catalogue.expectation(scenario)
+            name = self._home.name_of(run_id)
+            run = self._run(
+                scenario, name=name, seed=seed, run_id=run_id, once=True, expectation=expectation
+            )
+            served = self.isolated[run_id] = await self._serve(run, f"/{run_id}/mcp")
+        except InputError as error:
+            refusal = Refusal("backend_failed", f"The run could not be started: {error}")
+            raise self._counted(refusal) from None
+        finally:
+            self._opening -= 1
+        run.open()
+        if failure := run.ledger.journal.failure:
+            await self._discard(served)
+            raise self._counted(Refusal("disk_full", failure))
+        self._resize(served, served.on_disk())
+        log("run_opened", f"opened run {run_id} of {scenario.id}", **_named(run))
+        return served
+
+    async def _discard(self, served: Served) -> None:
+        """Undo `open`, for a run whose URL nobody has been given."""
+        run = served.run
+        assert run.share is not None
+        self._gateway.remove(run)
+        del self.isolated[run.id]
+        with run.ledger:
+            run.share.end()
+        await run.close()
+        await self.archive.remove(run.folder, run.scratch)
+        self._resize(served, 0)
+
+    def _check_room(self) -> None:
+        if self.draining:
+            raise self._counted(Refusal("unavailable", "The server is stopping."))
+        if self.disk.tight:
+            raise self._counted(Refusal("disk_full", self.disk.complaint()))
+
+    def _counted(self, refusal: Refusal) -> Refusal:
+        self.metrics.refused.labels(refusal.code).inc()
+        log("run_refused", f"refused a run: {refusal}", level="warning", code=refusal.code)
+        return refusal
+
+    async def current(self, run: str) -> Served:
+        """The open run of this id. If `default` was finished, its next run is opened."""
+        if served := self.find(run):
+            await served.settled()
+            if run == DEFAULT and not served.is_open:
+                self._check_room()
+                await served.run.renew()
+                served.run.open()
+            if run in (DEFAULT, served.run.id) and not served.run.ledger.ended:
+                return served
+        await self.archive.verdict(run)
+        raise Refusal("run_finished", "This run is finished. Open another with POST /runs.")
+
+    def set_rules(self, served: Served, rules: list[JsonObject], ttl: float | None) -> None:
+        served.run.set_rules(rules, ttl)
+        served.touch()
+        names = [rule["fault"] for rule in rules]
+        text = f"run {served.run.id} has new rules: {', '.join(names) or 'none'}"
+        log("rules_set", text, faults=names, ttl=ttl, **_named(served.run))
+
+    def switch_run(self, served: Served, *, on: bool) -> None:
+        served.run.open()
+        served.run.switch_faults(on=on)
+        text = f"the faults of run {served.run.id} are {'on' if on else 'off'}"
+        log("faults_switched", text, enabled=on, **_named(served.run))
+
+    def switch_faults(self, *, on: bool) -> None:
+        """For every run, and for those to come."""
+        self.faults_on = on
+        for served in self:
+            served.run.switch_faults(on=on)
+        with contextlib.suppress(OSError):  # A full disk must not keep the faults on.
+            self._home.remember_faults(on=on)
+        log("faults_switched", f"all faults are {'on' if on else 'off'}", enabled=on)
+
+    async def finish(self, run: str, answer: str | None) -> Verdict:
+        """A run that is finished already keeps its verdict, whatever the answer."""
+        served = self.find(run)
+        if served is None:
+            return await self.archive.verdict(run)
+        if served is self.default and served.run.ledger.ended and not served.finishing:
+            return await self.archive.verdict(served.run.id)
+        return await asyncio.shield(self._begin_finishing(served, answer, "finished"))
+
+    def _begin_finishing(
+        self, served: Served, answer: str | None, reason: str
+    ) -> asyncio.Task[Verdict]:
+        if served.finishing is None:
+            served.finishing = asyncio.create_task(self._finish(served, answer, reason))
+            served.finishing.add_done_callback(_report_failure)
+        return served.finishing
+
+    async def _finish(self, served: Served, answer: str | None, reason: str) -> Verdict:
+        run = served.run
+        folder, ledger, named = run.folder, run.ledger, _named(run)
+        try:
+            try:
+                run.open()
+                await run.conclude(answer, reason=reason)
+            finally:
+                if served is not self.default:
+                    self._gateway.remove(run)
+                    await run.close()
+            run.switch_faults(on=self.faults_on)  # Its own switch is not its successor's.
+            verdict = await self.archive.grade(folder, ledger.journal.failure)
+        finally:
+            self.isolated.pop(folder.name, None)
+            served.finishing, served.refused = None, False
+        self._resize(served, size_of(folder))
+        served.size = 0
+        self.metrics.finished.labels(verdict.outcome).inc()
+        text = f"run {verdict.run} {reason}: {verdict.outcome}"
+        log("run_finished", text, reason=reason, outcome=verdict.outcome, **named)
+        return verdict
+
+    async def delete(self, run: str) -> None:
+        served = self.find(run)
+        if served and (served.finishing or not served.run.ledger.ended):
+            raise Refusal("run_open", "This run is open. Finish it first.")
+        freed = await self.archive.delete(served.run.id if served else run)
+        self.disk.used = max(0, self.disk.used - freed)
+
+    def _resize(self, served: Served, size: int) -> None:
+        self.disk.used += size - served.size
+        served.size = size
+
+    async def tend(self) -> None:
+        """For as long as the sidecar serves."""
+        while True:
+            await asyncio.sleep(min(0.5, self.settings.idle_timeout / 4))
+            try:
+                for served in self:
+                    if not served.finishing:
+                        self._look_at(served)
+                await self._measure()
+            except Exception as error:  # Or no run would ever expire again.
+                log("tending_failed", f"could not tend the runs: {error!r}", level="error")
+
+    def _look_at(self, served: Served) -> None:
+        share = served.run.share
+        assert share is not None
+        if served.working:
+            served.touch()
+        if not served.is_open:
+            if served is not self.default:  # Another process ended its record.
+                self._begin_finishing(served, None, "finished")
+        elif asked := share.finish_asked():  # By `lostreply finish`.
+            self._begin_finishing(served, asked["answer"], "finished")
+        elif time.monotonic() - served.touched >= self.settings.idle_timeout:
+            self._begin_finishing(served, None, "expired")
+
+    async def _measure(self) -> None:
+        began = time.monotonic()
+        used = [each for each in self if each.is_open and each.touched >= each.measured]
+        if used:
+            sizes = await asyncio.to_thread(lambda: [each.on_disk() for each in used])
+            for served, size in zip(used, sizes, strict=True):
+                if served.is_open:
+                    served.measured = began
+                    self._resize(served, size)
+        if self.disk.walk_is_due:
+            await self.disk.walk()
+
+    @property
+    def working(self) -> bool:
+        return self._opening > 0 or any(each.working or each.finishing for each in self)
+
+    async def close(self) -> None:
+        """Stop the backends. The runs stay open, for the next process to pick up."""
+        finishing = [each.finishing for each in self if each.finishing]
+        await wait_while(lambda: not all(task.done() for task in finishing), 2)
+        for task in finishing:
+            task.cancel()
+        await asyncio.gather(*finishing, return_exceptions=True)
+        left = [served.run for served in self]
+        for run in left:
+            self._gateway.remove(run)
+        await asyncio.gather(*(run.close() for run in left))
+        self.archive.close()
+        self._home.leave()
+
+
+def _named(run: Run) -> dict[str, Any]:
+    return {"run": run.id, "scenario": run.scenario.id}
+
+
+def _report_failure(task: asyncio.Task[Verdict]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log("finish_failed", f"a run could not be finished: {error}", level="error")

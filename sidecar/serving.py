@@ -1,0 +1,99 @@
+"""The sidecar from start to exit."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import importlib
+import secrets
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+
+from lostreply.proxy.fronts.http.gateway import Gateway
+from lostreply.proxy.fronts.http.guard import Guard, Token, is_loopback
+from lostreply.proxy.fronts.http.server import listening
+from lostreply.record import platform
+from lostreply.record.errors import InputError
+from lostreply.record.logs import log
+from lostreply.runs.serving import wait_while
+from lostreply.sidecar.control import Control
+from lostreply.sidecar.front import Front
+from lostreply.sidecar.runs import Runs
+from lostreply.sidecar.settings import Settings
+
+_FILES_PER_RUN = 16
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    runs: Runs
+    control: Control
+    mcp_base: str
+    control_url: str
+
+
+def _guard(host: str, settings: Settings) -> Guard:
+    names = [host, *settings.allowed_hosts, *filter(None, [settings.public_url])]
+    return Guard(names, any_address=not is_loopback(host))
+
+
+@contextlib.asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[Sidecar]:
+    """Both ports, serving. On the way out, runs are left open for the next process."""
+    assert settings.token, "the control port is never without a token"
+    if settings.token == settings.mcp_token:
+        raise InputError("the agent would hold the control token. Give it another.", "--mcp-token")
+    token = Token(settings.token)
+    gateway = Gateway(_guard(settings.http[0], settings), settings.mcp_token)
+    runs = Runs(settings, gateway)
+    async with listening(Front(runs, gateway, token), *settings.http) as mcp_base:
+        control = Control(runs, _guard(settings.control[0], settings), token, mcp_base)
+        async with listening(control, *settings.control) as control_url:
+            tending = None
+            try:
+                await runs.start()
+                tending = asyncio.create_task(runs.tend())
+                yield Sidecar(runs, control, mcp_base, control_url)
+            finally:
+                runs.draining = True
+                if tending:
+                    tending.cancel()
+                await runs.close()
+
+
+async def serve(settings: Settings) -> None:
+    """Until a signal. A second one does not wait for the calls that are under way."""
+    stop, hurry = asyncio.Event(), asyncio.Event()
+    platform.on_stop_signals(lambda: (hurry if stop.is_set() else stop).set())
+    platform.allow_open_files(1024 + _FILES_PER_RUN * settings.max_runs)
+    made = None if settings.token else secrets.token_urlsafe(32)
+    if any(each.world for scenario in settings.scenarios for each in scenario.backends.values()):
+        importlib.import_module("lostreply.worlds.server")  # Or the first call would wait for it.
+    async with running(replace(settings, token=settings.token or made)) as sidecar:
+        runs = sidecar.runs
+        connections = [engine.connection for engine in runs.default.run.engines.values()]
+
+        def start_failure() -> str | None:
+            return next(filter(None, (each.start_failure for each in connections)), None)
+
+        for connection in connections:
+            connection.on_exit = lambda: stop.set() if start_failure() else None
+        if made:
+            log("token", f"control token: {made} (LOSTREPLY_TOKEN sets your own)", token=made)
+        for path in runs.default.paths.values():
+            url = sidecar.mcp_base + path
+            log("listening", f"listening on {url}", url=url)
+        log(
+            "control",
+            f"control API and live view on {sidecar.control_url}",
+            url=sidecar.control_url,
+        )
+        if not start_failure():
+            await stop.wait()
+        if failure := start_failure():
+            raise InputError(failure)
+        runs.draining = True
+        log("draining", "stopping, once the calls that are under way are done")
+        await wait_while(lambda: runs.working and not hurry.is_set(), settings.drain_timeout)
+        left = sum(each.is_open for each in runs)
+    log("stopped", f"stopped, with {left} left open for the next start", open_runs=left)
