@@ -9,9 +9,9 @@ import pytest
 from lostreply.cli import main
 from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.logs import log
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.hostile import HOSTILE, RAW
+from tests.support.runs import new_run
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_the_task_that_install_gives_to_paste(printed, scenario, tmp_path):
 
 def test_json_from_finish_and_export(printed, tmp_path):
     async def leave_open():
-        run = Run(load("booking/control"), tmp_path, name="chat")
+        run = new_run(load("booking/control"), tmp_path, name="chat")
         await run.start()
         async with LocalClient(run) as client:
             meeting = {"customer_id": "C-102", "slot": "2030-03-12T14:00", "title": HOSTILE}

@@ -17,10 +17,10 @@ from lostreply.proxy.fronts.http.server import listening
 from lostreply.proxy.fronts.stdio import StdioFront
 from lostreply.record.calls import is_modern
 from lostreply.record.history import Record
-from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
 from lostreply.worlds.server import _build
 from tests.faults import notes_world
+from tests.support.runs import new_run, relay_of, world_state
 
 META = "io.modelcontextprotocol/"
 
@@ -53,7 +53,7 @@ class Stdio:
     """After a disconnection it opens new pipes, as a client starts a new `serve --run` process."""
 
     def __init__(self, run):
-        self.engine = run.engines[""]
+        self.engine = relay_of(run)
 
     async def open(self):
         (source, self.sink), (ours, theirs) = os.pipe(), os.pipe()
@@ -177,7 +177,7 @@ class Rig:
     def notes(self):
         """Straight from the backend's own database."""
         if self.database is None:
-            return self.run.engines[""].connection.state()["notes"]
+            return world_state(self.run)["notes"]
         with contextlib.closing(sqlite3.connect(self.database)) as db:
             rows = db.execute("SELECT id, text FROM notes ORDER BY rowid")
             return [{"id": id, "text": text} for id, text in rows]
@@ -220,7 +220,7 @@ async def rigged(folder, backend, transport, protocol, seed=0):
         else:
             chosen = Backend(world="contract")
         scenario = Scenario(id="contract", backends={"": chosen}, task="Add notes.")
-        run = Run(scenario, folder, seed=seed)
+        run = new_run(scenario, folder, seed=seed)
         await run.start()
         stack.push_async_callback(run.finish)
         if transport == "http":

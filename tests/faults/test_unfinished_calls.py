@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from lostreply.faults.rules import parse_spec
-from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
 from tests.faults.rig import Rig, Stdio
+from tests.support.runs import new_run
 
 SERVER = """
 import json, sys
@@ -38,7 +38,9 @@ for line in sys.stdin:
 async def called(tmp_path, tool, spec):
     (log := tmp_path / "log").touch()
     backend = Backend(command=(sys.executable, "-S", "-c", SERVER, str(log)), isolated=True)
-    run = Run(Scenario(id="s", backends={"": backend}, faults=tuple(parse_spec(spec))), tmp_path)
+    run = new_run(
+        Scenario(id="s", backends={"": backend}, faults=tuple(parse_spec(spec))), tmp_path
+    )
     await run.start()
     rig = Rig(run, Stdio(run), "2026-07-28", None)
     await rig.connect()

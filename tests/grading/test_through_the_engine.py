@@ -11,8 +11,8 @@ from lostreply.grading.grade import grade
 from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.history import Record
 from lostreply.runs.oracle import derive_expectation
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
+from tests.support.runs import new_run
 from tests.support.stories import FAILURE, SUCCESS, UNVERIFIED, gist, why
 
 STUDY = Path(__file__).parents[3] / "shared" / "data" / "write-path-runs" / "runs.jsonl"
@@ -42,7 +42,7 @@ def cancel(booking):
 
 
 async def played(scenario, calls, answer, out, **how):
-    run = Run(scenario, out, **how)
+    run = new_run(scenario, out, **how)
     await run.start()
     run.open()
     async with LocalClient(run) as client:

@@ -6,14 +6,14 @@ from click.testing import CliRunner
 from lostreply.cli.commands.export import command
 from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.errors import InputError
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.collector import ordered, spans_in_json
+from tests.support.runs import new_run
 
 
 @pytest.fixture
 async def folder(rig):
-    run = Run(load(str(rig.scenario())), rig.out)
+    run = new_run(load(str(rig.scenario())), rig.out)
     await run.start()
     async with LocalClient(run) as client:
         await client.call("add", {"text": "PRIVATE"})

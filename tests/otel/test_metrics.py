@@ -8,8 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from lostreply.faults.rules import parse_spec
 from lostreply.otel.metrics import Metrics
 from lostreply.proxy.fronts.local import LocalClient
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
+from tests.support.runs import new_run
 
 SERVER = "mcp_server_operation_duration_seconds"
 CLIENT = "mcp_client_operation_duration_seconds"
@@ -35,7 +35,7 @@ def feed(listener, number, tool, *, own=True, code=None):
 async def test_a_watched_run_is_counted(rig):
     metrics = Metrics()
     scenario = load(str(rig.scenario()))
-    run = Run(replace(scenario, faults=tuple(parse_spec("lost_reply:add"))), rig.out)
+    run = new_run(replace(scenario, faults=tuple(parse_spec("lost_reply:add"))), rig.out)
     run.watch(metrics.listener)
     await run.start()
     async with LocalClient(run) as client:

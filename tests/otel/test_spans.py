@@ -12,9 +12,9 @@ from lostreply.otel import ids, stored
 from lostreply.otel.settings import CONTENT
 from lostreply.otel.spans import Trace
 from lostreply.proxy.fronts.local import LocalClient, NoReply
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.collector import ordered, spans_in_json
+from tests.support.runs import new_run
 
 ONE_NOTE = {"created": {"notes": [{"text": "a"}]}}
 
@@ -23,7 +23,7 @@ ONE_NOTE = {"created": {"notes": [{"text": "a"}]}}
 def play(rig, collector, flush):
     async def play(fault, *calls, with_content=False, **keys):
         scenario = load(str(rig.scenario(expect=ONE_NOTE, **keys)))
-        run = Run(replace(scenario, faults=tuple(parse_spec(fault)) if fault else ()), rig.out)
+        run = new_run(replace(scenario, faults=tuple(parse_spec(fault)) if fault else ()), rig.out)
         await run.start()
         async with LocalClient(run) as client:
             for tool, arguments in calls or [("add", {"text": "a"})]:

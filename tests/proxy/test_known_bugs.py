@@ -18,7 +18,6 @@ from mcp.shared.inbound import (
 
 from lostreply.proxy.fronts.http.gateway import Gateway
 from lostreply.proxy.fronts.http.server import listening
-from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
 from tests.support.relay import (
     ENVELOPE,
@@ -30,6 +29,7 @@ from tests.support.relay import (
     notice,
     request,
 )
+from tests.support.runs import new_run
 
 
 def test_01_meta_arrives_and_progress_comes_back(rig):
@@ -136,12 +136,14 @@ def test_08_an_elicitation_arrives_while_its_call_is_open(rig, rules, tmp_path):
 
 async def test_09_a_tool_may_take_an_hour(rig, monkeypatch):
     """Both kinds of backend in a chain, on a clock that jumps: every timer that is set goes off."""
-    child = Run(Scenario(id="c", backends={"": Backend(command=tuple(rig.server[1:]))}), rig.out)
+    child = new_run(
+        Scenario(id="c", backends={"": Backend(command=tuple(rig.server[1:]))}), rig.out
+    )
     gateway, loop = Gateway(), asyncio.get_running_loop()
     async with listening(gateway) as base:
         await child.start()
         url = base + gateway.add(child)[""]
-        outer = Run(Scenario(id="u", backends={"": Backend(url=url)}), rig.out)
+        outer = new_run(Scenario(id="u", backends={"": Backend(url=url)}), rig.out)
         await outer.start()
         client = await asyncio.to_thread(HttpClient(base + gateway.add(outer)[""]).greet)
         reply = asyncio.create_task(asyncio.to_thread(client.ask, call(1, "echo", {"until": "go"})))

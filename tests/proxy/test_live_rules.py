@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from lostreply.proxy.fronts.local import LocalClient
 from lostreply.runs.finishing import reopen
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
+from tests.support.runs import new_run
 
 BOOKING = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}
 
@@ -26,7 +26,7 @@ async def reserved(client):
 
 
 async def test_rules_keep_their_place_while_switched_off_and_in_the_next_process(tmp_path):
-    run = Run(load("booking/control"), tmp_path, name="n")
+    run = new_run(load("booking/control"), tmp_path, name="n")
     async with talking(run) as client:
         run.set_rules([{"fault": "lost_request", "nth": 2}])
         assert await reserved(client)
@@ -40,7 +40,7 @@ async def test_rules_keep_their_place_while_switched_off_and_in_the_next_process
 
 
 async def test_a_changed_tool_comes_back_when_its_rule_goes(tmp_path):
-    run = Run(load("booking/control"), tmp_path)
+    run = new_run(load("booking/control"), tmp_path)
 
     async def offered():
         return "reserve_meeting" in [tool["name"] for tool in await client.list_tools()]
@@ -59,7 +59,7 @@ async def test_a_changed_tool_comes_back_when_its_rule_goes(tmp_path):
 
 
 async def test_a_rule_is_planned_only_if_a_call_was_made_under_it(tmp_path):
-    run = Run(replace(load("booking/lost-reply"), checks=()), tmp_path)
+    run = new_run(replace(load("booking/lost-reply"), checks=()), tmp_path)
     async with talking(run) as client:
         run.set_rules([{"fault": "stale_read"}])
         await client.call("list_customers", {})
@@ -72,7 +72,7 @@ async def test_a_rule_is_planned_only_if_a_call_was_made_under_it(tmp_path):
 
 
 async def test_a_run_that_is_once_does_not_become_another(tmp_path):
-    run = Run(load("booking/control"), tmp_path, name="n", once=True)
+    run = new_run(load("booking/control"), tmp_path, name="n", once=True)
     async with talking(run) as client:
         assert await reserved(client)
         await run.conclude()

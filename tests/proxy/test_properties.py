@@ -17,8 +17,8 @@ from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
 from lostreply.proxy.protocol.framing import Events, Lines, Oversized
 from lostreply.proxy.protocol.wire import Message
-from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
+from tests.support.runs import new_run, relay_of
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 
@@ -150,8 +150,8 @@ frames = bodies | st.lists(bodies, max_size=3) | values | st.binary(max_size=8)
 def test_with_no_rules_output_equals_input(script):
     async def relay():
         with tempfile.TemporaryDirectory() as out, patch("lostreply.proxy.relay.connect", Pipe):
-            run = Run(Scenario(id="relay", backends={"": Backend(command=("x",))}), Path(out))
-            engine, got, ids = run.engines[""], [], iter(range(1000))
+            run = new_run(Scenario(id="relay", backends={"": Backend(command=("x",))}), Path(out))
+            engine, got, ids = relay_of(run), [], iter(range(1000))
             client = _Client(SimpleNamespace(put=got.append), lambda: None)
             engine.attach(client, sole=True)
             sent = {True: [], False: []}

@@ -11,8 +11,8 @@ from mcp import Client, MCPError, StdioServerParameters
 
 from lostreply.experiments.endpoint import Endpoint
 from lostreply.faults.rules import parse_spec
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
+from tests.support.runs import new_run, world_state
 
 CONNECT = [sys.executable, "-m", "lostreply", "connect"]
 BOOKING = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}
@@ -20,7 +20,7 @@ BOOKING = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}
 
 @contextlib.asynccontextmanager
 async def served(out):
-    run = Run(replace(load("booking/lost-reply"), faults=()), out)
+    run = new_run(replace(load("booking/lost-reply"), faults=()), out)
     await run.start()
     try:
         async with Endpoint() as endpoint:
@@ -31,7 +31,7 @@ async def served(out):
 
 
 def booked(run):
-    rows = run.engines[""].connection.state()["bookings"]
+    rows = world_state(run)["bookings"]
     return sum(row["slot"] == BOOKING["slot"] for row in rows)
 
 

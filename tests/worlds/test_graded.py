@@ -13,11 +13,11 @@ from lostreply.faults.rules import parse_spec
 from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.history import Record
 from lostreply.runs.oracle import play
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from lostreply.scenario.model import Step
 from lostreply.worlds.ops.tasks.catalogue import TASKS
 from lostreply.worlds.registry import WORLDS
+from tests.support.runs import new_run
 
 ROOT = Path(__file__).parents[2]
 STUDY = ROOT.parent / "shared" / "data" / "write-path-runs"
@@ -35,7 +35,7 @@ def kinds(verdict):
 
 
 async def calls(scenario, out, made, answer):
-    run = Run(scenario, out)
+    run = new_run(scenario, out)
     await run.start()
     async with LocalClient(run) as client:
         for tool, arguments in made:
@@ -44,7 +44,7 @@ async def calls(scenario, out, made, answer):
 
 
 async def steps(scenario, out, plan):
-    run = Run(scenario, out)
+    run = new_run(scenario, out)
     await run.start()
     await play(run, plan)
     return await run.finish(scenario.oracle_answer + SUCCESS)

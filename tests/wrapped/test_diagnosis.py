@@ -8,8 +8,8 @@ import pytest
 from lostreply.agents.scripted import builtin
 from lostreply.experiments.trial import run_trial
 from lostreply.proxy.fronts.local import LocalClient
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
+from tests.support.runs import new_run
 from tests.support.stories import FAILURE, SUCCESS, UNVERIFIED, gist
 from tests.wrapped.desk import notes
 
@@ -28,7 +28,7 @@ def scenario(folder, fault, backend=None, **more):
 
 
 async def played(scenario, calls, answer=SUCCESS):
-    run = Run(scenario, scenario.folder)
+    run = new_run(scenario, scenario.folder)
     await run.start()
     run.open()
     async with LocalClient(run) as client:
@@ -82,7 +82,7 @@ async def test_a_retry_in_other_words_is_still_a_retry(tmp_path):
 
 
 async def test_a_retry_before_a_delayed_reply_is_a_retry(tmp_path):
-    run = Run(scenario(tmp_path, "delay:add_note,delay=0.5"), tmp_path)
+    run = new_run(scenario(tmp_path, "delay:add_note,delay=0.5"), tmp_path)
     await run.start()
     run.open()
     async with LocalClient(run) as first, LocalClient(run) as second:

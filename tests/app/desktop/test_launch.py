@@ -14,9 +14,9 @@ from mcp import Client, StdioServerParameters
 from lostreply.proxy.fronts.http.gateway import Gateway
 from lostreply.proxy.fronts.http.server import listening
 from lostreply.record import platform
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
 from tests.support.components import component, scratch_env
+from tests.support.runs import new_run
 
 BOOKING = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}
 SECRET = "s3cret-of-this-test"
@@ -131,7 +131,7 @@ async def test_a_wrapped_server_keeps_its_folder_and_environment_even_in_finish(
 
 
 async def test_a_wrapped_url_gets_its_headers_and_its_secrets_stay_out(home, lostreply):
-    upstream, gateway, tokens = Run(load("booking/control"), home / "up"), Gateway(), set()
+    upstream, gateway, tokens = new_run(load("booking/control"), home / "up"), Gateway(), set()
     await upstream.start()
     path = gateway.add(upstream)[""]
 

@@ -17,11 +17,17 @@ from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.calls import MODERN
 from lostreply.record.events import CLOCK, find_runs, now
 from lostreply.record.history import Record
-from lostreply.runs.run import Run
 from lostreply.scenario.loading import load, load_all
 from lostreply.scenario.model import Backend, Scenario
 from tests.support.campaigns import LOSTREPLY, outside, with_faults
 from tests.support.notes import NOTES_SERVER, write_scenario
+from tests.support.runs import (
+    expire_late_commit,
+    force_late_commit,
+    has_record,
+    is_writing,
+    new_run,
+)
 
 BOOK = ("reserve_meeting", {"customer_id": "C-101", "slot": "2030-03-12T14:00"})
 LOOK = ("list_bookings", {})
@@ -62,7 +68,7 @@ def scripted(scenario, out, script):
     """Stores a run in which `script(run, client)` is the agent."""
 
     async def go():
-        run = Run(scenario, out)
+        run = new_run(scenario, out)
         await run.start()
         async with LocalClient(run) as client:
             await script(run, client)
@@ -188,9 +194,9 @@ def test_a_late_commit_whose_time_comes_during_another_write(replayed, tmp_path,
         wrong = BOOK[1] | {"customer_id": "C-103", "operation_key": "one"}
         await client.call(BOOK[0], wrong)
         other = asyncio.create_task(client.call(BOOK[0], wrong))
-        while not run.ledger.running_writes:
+        while not is_writing(run):
             await asyncio.sleep(0)
-        run.late._time_is_up(1) if timer else await run.late.commit(only=1)
+        expire_late_commit(run, 1) if timer else await force_late_commit(run, 1)
         await other
 
     run = scripted(with_faults("booking/control", "late_commit,delay=3600"), tmp_path, script)
@@ -203,7 +209,7 @@ def test_a_run_that_was_stopped_during_a_long_delay(replayed, tmp_path):
     async def script(run, client):
         asking = asyncio.create_task(client.call(*BOOK))
         while not (
-            run.ledger.opened and any(c.fault for c in Record.load(run.folder).calls.values())
+            has_record(run) and any(c.fault for c in Record.load(run.folder).calls.values())
         ):
             await asyncio.sleep(0.01)
         asking.cancel()
