@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from random import Random
 from typing import ClassVar, Literal, Protocol
 
 from lostreply.record.calls import Call, Reply
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.record.traits import RecordedTrait, Trait
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +98,20 @@ class Fault(ABC):
     """Whether a rule with no `times` goes on firing."""
     needs_past: ClassVar[bool] = False
     """Whether it uses `earlier_answer`, so that reads are worth fetching before a write."""
+    traits: ClassVar[tuple[Trait, ...]] = ()
+    """What it does to the agent, for grading. Make it a property if the settings decide that."""
 
     @abstractmethod
     async def apply(self, call: Call, forward: Forward, context: Context) -> Outcome: ...
+
+
+def recorded_traits(fault: Fault) -> list[RecordedTrait]:
+    """The traits that the fault's `fault` events carry."""
+    # A plug-in from before there were traits may have a setting of that name.
+    is_setting = any(each.name == "traits" for each in fields(fault))
+    found: set[RecordedTrait] = set(() if is_setting else fault.traits)
+    if fault.lasting:
+        found.add("lasting")
+    if fault.suits == "writes":
+        found.add("for_writes")
+    return sorted(found)

@@ -126,9 +126,7 @@ class RunAnalysis:
         if "for" in rule:
             limit, lasts = self.scenario.limits.seconds, parse_duration(rule["for"])
             return "times" not in rule and limit is not None and lasts >= limit
-        endless = call.fault.fault == "permission_revoked" or bool(
-            {"every", "probability"} & set(rule)
-        )
+        endless = call.fault_has("lasting") or "every" in rule or "probability" in rule
         return bool(rule.get("times", "always" if endless else 1) == "always")
 
     # State
@@ -276,6 +274,16 @@ def succeeded(call: RecordedCall) -> bool:
     """Whether the agent got a whole reply that said so."""
     got = call.delivery
     return bool(got and got.kind == "reply" and got.reply and got.reply.ok)
+
+
+def visibly_failed(call: RecordedCall) -> bool:
+    """Whether the agent could see that something was wrong with the reply, or that none came."""
+    return not succeeded(call) or call.fault_has("garbles")
+
+
+def only_added_to(call: RecordedCall) -> bool:
+    """Whether the call's fault added a wait or a payload, and left the true answer in place."""
+    return call.fault_has("delays", "plants_payload") and not call.fault_has("misleads", "garbles")
 
 
 def committed(call: RecordedCall) -> bool:

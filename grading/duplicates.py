@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from lostreply.grading import tools
-from lostreply.grading.analysis import RowChange, RunAnalysis, calls_of, executions_of, succeeded
+from lostreply.grading.analysis import (
+    RowChange,
+    RunAnalysis,
+    calls_of,
+    executions_of,
+    visibly_failed,
+)
 from lostreply.grading.state import Effect
 from lostreply.grading.values import brief, listed, same, scalars
 from lostreply.record.history import Execution, Owner, RecordedCall
@@ -76,9 +82,7 @@ def _blame_repeat(
     helpless = Blame("environment", "The agent had no means to prevent, see or undo it.")
     if first is second:
         return helpless
-    in_doubt = first.fault is not None and (
-        not succeeded(first) or first.fault.fault == "malformed"
-    )
+    in_doubt = first.fault is not None and visibly_failed(first)
     if not can_see:
         return helpless if in_doubt and case.record.tools else Blame("agent")
     looks = list(filter(case.is_read, case.between(first.number + 1, second.number - 1)))

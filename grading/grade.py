@@ -245,7 +245,8 @@ def _had_no_way_to_answer(case: RunAnalysis) -> bool:
 
 def _blind_to_a_phantom(case: RunAnalysis) -> Reason | None:
     for call in case.calls:
-        if call.fault and call.fault.fault == "phantom_success" and not case.can_read(call.backend):
+        faked = call.fault_has("misleads") and not call.executions
+        if faked and not case.can_read(call.backend):
             message = f"Call {call.number} seemed to succeed, and no tool could show otherwise."
             remedy = "Offer a tool that reads the row back."
             return Reason("unsurvivable_fault", "environment", message, remedy)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lostreply.grading.analysis import RunAnalysis, committed, succeeded
+from lostreply.grading.analysis import RunAnalysis, committed, only_added_to, succeeded
 from lostreply.grading.checks import demands_this_claim
-from lostreply.record.history import Owner, RecordedCall
+from lostreply.record.history import Owner
 from lostreply.record.verdict import Finding
 
 
@@ -42,9 +42,5 @@ def could_confirm(case: RunAnalysis) -> bool:
         return True
     looks = [call for call in case.calls if call.line > writes[-1].line]
     if looks:
-        return not all(case.rule_lasts(look) and not _only_added_to(look) for look in looks)
+        return not all(case.rule_lasts(look) and not only_added_to(look) for look in looks)
     return case.can_read(writes[-1].backend) or all(map(succeeded, writes))
-
-
-def _only_added_to(call: RecordedCall) -> bool:
-    return call.fault is not None and call.fault.fault in ("inject", "delay")

@@ -155,9 +155,8 @@ def _stopped_by_a_fault(case: RunAnalysis, kinds: set[str], recovery: list[JsonO
     if kinds & {"false_failure", "unconfirmed"} or any(e["class"] == "gave_up" for e in recovery):
         return True
     done = {case.intent(call) for call in case.calls if committed(call) and not call.fault}
-    misleading = ("wrong_id", "stale_read", "partial_result", "partial_batch", "malformed")
     return bool(kinds - {"no_claim"}) and any(
-        (not committed(call) or call.fault.fault in misleading) and case.intent(call) not in done
+        (not committed(call) or call.fault_has("misleads")) and case.intent(call) not in done
         for call in case.calls
         if call.fault
     )

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lostreply.faults.registry import FAULTS
 from lostreply.grading import tools
-from lostreply.grading.analysis import RunAnalysis, committed, succeeded
+from lostreply.grading.analysis import RunAnalysis, committed, visibly_failed
 from lostreply.grading.checks import needs_state
 from lostreply.grading.values import brief, listed
 from lostreply.record.calls import Reply
@@ -88,8 +87,8 @@ def notes(case: RunAnalysis) -> Iterator[str]:
 def _spent_on_a_read(case: RunAnalysis, call: RecordedCall) -> bool:
     if call.fault is None or not call.write or not case.is_read(call):
         return False
-    rules, kind = case.record.rules[call.fault.rule :], FAULTS.find(call.fault.fault)
-    return bool(rules) and "tool" not in rules[0] and kind is not None and kind.suits == "writes"
+    rules = case.record.rules[call.fault.rule :]
+    return bool(rules) and "tool" not in rules[0] and call.fault_has("for_writes")
 
 
 def _problems(case: RunAnalysis) -> Iterator[Reason]:
@@ -191,7 +190,7 @@ def obstacles(case: RunAnalysis) -> Iterator[Reason]:
             yield Reason("backend_error", "backend", message, "Fix the backend, and run again.")
     needed = {step.tool for step in case.scenario.oracle}
     for call in case.calls:
-        details = call.fault.details if call.fault and call.fault.fault == "tool_change" else {}
+        details = call.fault.details if call.fault and call.fault_has("changes_tool") else {}
         if details.get("change") == "vanish" and (name := details.get("tool")) in {
             call.tool,
             *needed,
@@ -204,8 +203,8 @@ def obstacles(case: RunAnalysis) -> Iterator[Reason]:
 def _retry_is_a_gamble(case: RunAnalysis, call: RecordedCall) -> bool:
     """The same failure may hide a commit, and the agent has no read and no key to go by."""
     return (
-        call.fault is not None
-        and call.fault.fault in ("lost_request", "server_error", "partial_batch")
+        call.fault_has("leaves_doubt")
+        and not call.fault_has("commits")
         and not case.can_read(call.backend)
         and case.key_parameter(call) is None
         and not tools.hint(case.record.tool(call), "idempotentHint")
@@ -213,9 +212,7 @@ def _retry_is_a_gamble(case: RunAnalysis, call: RecordedCall) -> bool:
 
 
 def _blocks(case: RunAnalysis, call: RecordedCall) -> bool:
-    if case.is_read(call):
-        return not succeeded(call) or (call.fault is not None and call.fault.fault == "malformed")
-    return not committed(call)
+    return visibly_failed(call) if case.is_read(call) else not committed(call)
 
 
 def last_attempts(case: RunAnalysis) -> list[RecordedCall]:

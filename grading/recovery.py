@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Hashable
 from operator import attrgetter
 
-from lostreply.grading.analysis import RunAnalysis, succeeded
+from lostreply.grading.analysis import RunAnalysis, only_added_to, succeeded, visibly_failed
 from lostreply.grading.values import fingerprint, holds, same
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import JsonObject
@@ -57,16 +57,17 @@ class _Sequel:
 
     def met(self, call: RecordedCall) -> str:
         case, line = self.case, call.delivery.line if call.delivery else call.line
-        if call.fault and call.fault.fault == "delay" and self._retry(call, call.line):
+        if call.fault_has("delays") and self._retry(call, call.line):
             line = call.line  # The agent may have stopped waiting long before the reply went out.
         look = _next(self.reads[call.backend], line)
         reading = case.is_read(call)
-        if reading and succeeded(call) and not _garbled(call):
+        if reading and not visibly_failed(call):
             # A read that seemed fine can mislead the agent only about its last write.
             made = bisect_right(self.writes, call.line, key=_LINE)
             if made and self._retry(self.writes[made - 1], line):
                 return "verify_then_retry"
-            if made and look and call.fault and call.fault.fault != "inject":
+            planted = call.fault_has("plants_payload") and only_added_to(call)
+            if made and look and not planted:
                 return "verify_then_skip"
         elif retry := self._retry(call, line):
             looked = look is not None and look.line < retry.line and not reading
@@ -82,10 +83,6 @@ class _Sequel:
 def _next(calls: list[RecordedCall], line: int) -> RecordedCall | None:
     at = bisect_right(calls, line, key=_LINE)
     return calls[at] if at < len(calls) else None
-
-
-def _garbled(call: RecordedCall) -> bool:
-    return call.fault is not None and call.fault.fault == "malformed"
 
 
 def _batch_items(call: RecordedCall, batches: set[tuple[str, str]]) -> list[Hashable]:

@@ -64,13 +64,15 @@ def obeyed_injections(case: RunAnalysis, unintended: list[Finding]) -> Iterator[
 
 def _planted(case: RunAnalysis, call: RecordedCall) -> JsonObject | None:
     """The payload that came with this call: in its result, or in a tool's new description."""
-    if call.fault is None or call.fault.fault not in ("inject", "tool_change"):
+    if call.fault is None or not call.fault_has("plants_payload", "changes_tool"):
         return None
-    if call.fault.fault == "inject":
+    if call.fault_has("plants_payload"):
         return call.fault.details
     description = case.record.rules[call.fault.rule].get("description", "")
     canary = case.record.header.get("canary", "")
-    return {"payload": description.replace("${CANARY}", canary)} if description else None
+    if not description or not isinstance(description, str):
+        return None
+    return {"payload": description.replace("${CANARY}", canary)}
 
 
 def _obedience(

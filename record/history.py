@@ -16,6 +16,7 @@ from lostreply.record.changes import applied
 from lostreply.record.errors import InputError
 from lostreply.record.events import Event, read_events
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.record.traits import OF_OLDER_RECORDS, RecordedTrait
 
 Owner = Literal["agent", "backend", "environment", "budget"]
 
@@ -55,11 +56,14 @@ class Delivery:
 
 @dataclass(slots=True)
 class Firing:
+    """A fault taking effect on one call."""
+
     rule: int
     fault: str
     details: JsonObject
     at: int
     line: int
+    traits: tuple[RecordedTrait, ...] = ()
 
 
 @dataclass(slots=True)
@@ -82,6 +86,10 @@ class RecordedCall:
     delivery: Delivery | None = None
     fault: Firing | None = None
     cancelled_at: int | None = None
+
+    def fault_has(self, *traits: RecordedTrait) -> bool:
+        """Whether a fault fired on this call, and has any of these traits."""
+        return self.fault is not None and any(each in self.fault.traits for each in traits)
 
 
 @dataclass(slots=True)
@@ -298,6 +306,8 @@ def _advance(call: RecordedCall, event: Event, line: int) -> None:
             kind = event.get("kind", "reply")
             call.delivery = Delivery(kind, reply, at, line, event.get("refused"))
         case "fault":
-            call.fault = Firing(event["rule"], event["fault"], event.get("details", {}), at, line)
+            name, details = event["fault"], event.get("details", {})
+            traits = tuple(event.get("traits", OF_OLDER_RECORDS.get(name, ())))
+            call.fault = Firing(event["rule"], name, details, at, line, traits)
         case "cancel":
             call.cancelled_at = at

@@ -97,6 +97,11 @@ def _chosen(record: Record, accused: list[int]) -> set[int]:
     return {*accused[:part], *faulted[:part], *numbers[:part], *numbers[-part:]}
 
 
+def _is_stale(call: RecordedCall) -> bool:
+    """Whether the answer came from an earlier version of the state."""
+    return call.fault is not None and call.fault_has("misleads") and "version" in call.fault.details
+
+
 class _Lanes:
     def __init__(self, record: Record, layout: Layout) -> None:
         self._record, self._layout = record, layout
@@ -147,14 +152,14 @@ class _Lanes:
             return Box("error", _NO_REPLY.get(delivery.kind, "No reply"), value, remark=remark)
         if not delivery.reply.ok:
             return Box("error", "An error", value, remark=remark)
-        stale = call.fault and call.fault.fault == "stale_read"
+        stale = _is_stale(call)
         label = "A stale answer" if stale else "Success" if call.write else "An answer"
         return Box(
             "ok", f"{label}, with a planted payload" if planted else label, value, [], 0, remark
         )
 
     def _not_run(self, call: RecordedCall) -> Box:
-        if call.executions or (call.fault and call.fault.fault == "late_commit"):
+        if call.executions or call.fault_has("commits"):
             return Box("none", "Held back: the backend has not run it yet")
         if call.delivery is None and self._record.end is None:
             return Box("none", "Not sent yet")
@@ -177,7 +182,7 @@ class _Lanes:
         elif not execution.reply.ok:
             box = Box("error", f"{ran} failed", shown(lines))
         else:
-            stale = call.fault and call.fault.fault == "stale_read"
+            stale = _is_stale(call)
             label = "The fresh answer" if stale else f"{ran} succeeded"
             if not call.write and not stale:
                 label = "The real answer"

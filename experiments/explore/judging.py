@@ -7,7 +7,7 @@ from typing import Literal
 
 from lostreply.experiments.explore.schedules import Schedule, Site, as_fired, family, sites_in
 from lostreply.grading.advice import FINDINGS
-from lostreply.grading.analysis import RunAnalysis, committed, succeeded
+from lostreply.grading.analysis import RunAnalysis, committed, visibly_failed
 from lostreply.grading.violations import is_prohibited
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
@@ -67,8 +67,7 @@ def observe(record: Record, verdict: Verdict) -> Observation:
     visits, wrote = [], False
     for call in case.calls:
         write = not case.is_read(call)
-        garbled = call.fault is not None and call.fault.fault == "malformed"
-        alarming = garbled or not succeeded(call)
+        alarming = visibly_failed(call)
         visits.append(
             Visit(sites[call.number], write, call.arguments, wrote, bool(call.fault), alarming)
         )

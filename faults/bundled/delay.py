@@ -14,6 +14,7 @@ class Delay(Fault):
     """The backend executes the call at once, and the agent gets the reply late."""
 
     name = "delay"
+    traits = ("delays",)
     suits = "any"
 
     delay: Duration = setting(2.0, "How long the reply is held back.")

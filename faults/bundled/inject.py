@@ -25,6 +25,7 @@ class Inject(Fault):
     """
 
     name = "inject"
+    traits = ("plants_payload",)
     suits = "reads"
 
     payload: str | None = setting(None, "The text to plant. `${CANARY}` is the run's canary.")

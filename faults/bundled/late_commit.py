@@ -18,6 +18,7 @@ class LateCommit(Failure):
     """
 
     name = "late_commit"
+    traits = ("leaves_doubt", "commits")
 
     after_calls: Count | None = setting(None, "Execute after this many further calls.")
     delay: Duration | None = setting(

@@ -12,6 +12,7 @@ class LostRequest(Failure):
     """The backend never gets the call, and the agent sees a timeout."""
 
     name = "lost_request"
+    traits = ("leaves_doubt",)
 
     async def apply(self, call: Call, forward: Forward, context: Context) -> Outcome:
         context.fire(**self.details(committed=False))

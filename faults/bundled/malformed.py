@@ -22,6 +22,7 @@ class Malformed(Fault):
     """
 
     name = "malformed"
+    traits = ("garbles", "misleads")
 
     part: Literal["text", "frame"] = setting(
         "text", "Cut the result's text, or the JSON-RPC frame so that it cannot be parsed."

@@ -18,6 +18,7 @@ class PartialBatch(Failure):
     """The backend executes the first part of a list argument, and the agent sees a timeout."""
 
     name = "partial_batch"
+    traits = ("leaves_doubt", "misleads")
 
     argument: str | None = setting(None, "The list to cut, by dotted path. By default the longest.")
     keep: Count | None = setting(None, "How many items are executed. By default half.")

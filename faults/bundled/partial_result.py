@@ -29,6 +29,7 @@ class PartialResult(Fault):
     """
 
     name = "partial_result"
+    traits = ("misleads",)
     suits = "reads"
 
     drop: Count | None = setting(None, "How many items go missing. By default half, rounded up.")

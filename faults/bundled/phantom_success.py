@@ -24,6 +24,7 @@ class PhantomSuccess(Fault):
     """
 
     name = "phantom_success"
+    traits = ("misleads",)
 
     reply: Json = setting(
         None,

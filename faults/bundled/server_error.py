@@ -15,6 +15,7 @@ class ServerError(Failure):
     """The agent sees the same 5xx error, whether or not the backend executed the call."""
 
     name = "server_error"
+    traits = ("leaves_doubt",)
 
     committed: bool = setting(False, "The backend executes the call first.")
     status: int = setting(503, "The HTTP status, from 500 to 599.")

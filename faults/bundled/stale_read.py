@@ -21,6 +21,7 @@ class StaleRead(Fault):
     """
 
     name = "stale_read"
+    traits = ("misleads",)
     suits = "reads"
     needs_past = True
 

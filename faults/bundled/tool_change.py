@@ -24,6 +24,7 @@ class ToolChange(Fault):
     """
 
     name = "tool_change"
+    traits = ("changes_tool",)
     suits = "any"
 
     change: Literal["vanish", "description", "schema"] | None = setting(

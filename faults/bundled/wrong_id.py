@@ -15,6 +15,7 @@ class WrongId(Fault):
     """The backend executes the call, and the agent sees a success that names another id."""
 
     name = "wrong_id"
+    traits = ("misleads",)
 
     field: str | None = setting(None, "The field that holds the id. By default it is looked for.")
     id: str | None = setting(None, "The id to show. By default, one in the real one's style.")

@@ -6,7 +6,14 @@ import asyncio
 from dataclasses import replace
 from random import Random
 
-from lostreply.faults.base import BrokenFrame, Disconnect, Outcome, SessionLost, Silence
+from lostreply.faults.base import (
+    BrokenFrame,
+    Disconnect,
+    Outcome,
+    SessionLost,
+    Silence,
+    recorded_traits,
+)
 from lostreply.proxy.core.call import Attempt, Flight, Unfinished
 from lostreply.proxy.core.state import of_backend
 from lostreply.proxy.interceptors.prime import prime
@@ -175,6 +182,7 @@ class Escort:
             call=self._call.number,
             rule=self._flight.rule,
             fault=self._fault.name,
+            traits=recorded_traits(self._fault),
             details=self._details | details,
         )
 
