@@ -24,10 +24,10 @@ from lostreply.experiments.campaign.overlay import overlaid
 from lostreply.experiments.trial import run_trial
 from lostreply.grading.grade import grade
 from lostreply.record.errors import InputError, unknown
-from lostreply.record.events import RECORD_FILE, find_runs
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.platform import default_out
+from lostreply.record.reader import RECORD_FILE, find_runs
 from lostreply.record.verdict import Evidence, Verdict
 from lostreply.runs.identity import Identity
 from lostreply.scenario.loading import load

@@ -16,8 +16,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lostreply.record.campaign import Manifest, find_campaigns
-from lostreply.record.events import RECORD_FILE
 from lostreply.record.ledger import Ledger
+from lostreply.record.reader import RECORD_FILE
 
 AGENT = [sys.executable, str(Path(__file__).with_name("booking_agent.py"))]
 LOSTREPLY = [sys.executable, "-m", "lostreply"]

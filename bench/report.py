@@ -18,9 +18,9 @@ from random import Random
 
 from lostreply.demo import AGENTS, run_demo
 from lostreply.record.campaign import Manifest, verdicts
-from lostreply.record.events import RECORD_FILE
 from lostreply.record.ledger import Ledger
 from lostreply.record.platform import run_async
+from lostreply.record.reader import RECORD_FILE
 
 
 def inflate(demo: Path, out: Path, runs: int) -> None:

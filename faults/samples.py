@@ -11,7 +11,7 @@ from random import Random
 
 from lostreply.faults import ids, patterns
 from lostreply.faults.schemas import Schema, properties, required, types
-from lostreply.record import events
+from lostreply.record import clock
 from lostreply.record.calls import Call
 from lostreply.record.jsonio import Json, JsonObject
 
@@ -158,7 +158,7 @@ class Sampler:
         yield [self._best(items, key, {}, [], depth + 1) for _ in range(count)]
 
     def _strings(self, part: JsonObject, key: str) -> Iterator[str]:
-        form, now = part.get("format"), datetime.fromtimestamp(events.now() // 1_000_000, UTC)
+        form, now = part.get("format"), datetime.fromtimestamp(clock.now() // 1_000_000, UTC)
         if form == "uuid":
             yield str(uuid.UUID(int=self._random.getrandbits(128), version=4))
         elif form == "date" or (form is None and re.search(r"(?:_on|_date|^date)$", key)):

@@ -9,8 +9,8 @@ from random import Random
 
 from lostreply.faults.rules import Rule, parse_rule
 from lostreply.record.calls import Call, Reply, matches
-from lostreply.record.events import Event
 from lostreply.record.jsonio import JsonObject, canonical
+from lostreply.record.reader import StoredEvent
 
 _SECOND = 1_000_000
 _REMEMBERED_CALLS = 4096
@@ -60,7 +60,7 @@ class Schedule:
         self._unproven: dict[int, str] = {}
         """By call, tools that have not succeeded yet: `execute` events do not name theirs."""
 
-    def add(self, event: Event) -> None:
+    def add(self, event: StoredEvent) -> None:
         match event["event"]:
             case "request":
                 self._requested(event)
@@ -128,7 +128,7 @@ class Schedule:
             self.rules[len(self._progress)] = rule
             self._progress.append(_Progress(rule, b"%s %d" % (text, twins[text])))
 
-    def _requested(self, event: Event) -> None:
+    def _requested(self, event: StoredEvent) -> None:
         if event["tool"] not in self._succeeded:
             self._unproven[event["call"]] = event["tool"]
             if len(self._unproven) > _REMEMBERED_CALLS:
@@ -147,7 +147,7 @@ class Schedule:
         chance = None if progress.taken < rule.at_least else rule.probability
         return chance is None or self._random(progress, b"chance").random() < chance
 
-    def _advance(self, event: Event) -> None:
+    def _advance(self, event: StoredEvent) -> None:
         progress, claim = self._progress[event["rule"]], (event["call"], event["rule"])
         held = claim in self._reserved
         self._reserved.discard(claim)

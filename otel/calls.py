@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from lostreply.otel import names
 from lostreply.otel.ids import Context, Ids, parse
 from lostreply.otel.model import Moment, Span, content, short
-from lostreply.record.events import Event
 from lostreply.record.jsonio import JsonObject
+from lostreply.record.reader import StoredEvent
 
 _OPEN_KEPT = 10_000
 _DONE_KEPT = 100
@@ -46,7 +46,7 @@ class Calls:
         call = self._open.get(number) or self._done.get(number)
         return str(call.common[names.TOOL]) if call else names.OTHER
 
-    def add(self, event: Event) -> list[Span]:
+    def add(self, event: StoredEvent) -> list[Span]:
         kind, number = event["event"], event["call"]
         if kind == "request":
             self._open[number] = self._requested(event)
@@ -71,7 +71,7 @@ class Calls:
         calls, self._open, self._done = self._open, {}, {}
         return [span for call in calls.values() for span in self._cut_short(call, at)]
 
-    def _requested(self, event: Event) -> _Call:
+    def _requested(self, event: StoredEvent) -> _Call:
         common = {
             names.METHOD: names.TOOLS_CALL,
             names.OPERATION: names.EXECUTE_TOOL,
@@ -85,11 +85,11 @@ class Calls:
         own[names.WRITE] = event["write"]
         return _Call(event["call"], event["at"], parse(event.get("traceparent")), common, own)
 
-    def _arguments(self, event: Event) -> JsonObject:
+    def _arguments(self, event: StoredEvent) -> JsonObject:
         wanted = self._with_content and "arguments" in event
         return {names.ARGUMENTS: content(event["arguments"])} if wanted else {}
 
-    def _advance(self, call: _Call, kind: str, event: Event) -> list[Span]:
+    def _advance(self, call: _Call, kind: str, event: StoredEvent) -> list[Span]:
         at, number = event["at"], event.get("execution", 0)
         if kind == "dispatch":
             late = {names.LATE: True} if event.get("late") else {}
@@ -120,7 +120,7 @@ class Calls:
                 return self._server(call, at, ending | _present(event, refused=names.REFUSED))
         return []
 
-    def _fault(self, call: _Call, event: Event) -> list[Span]:
+    def _fault(self, call: _Call, event: StoredEvent) -> list[Span]:
         about = {names.FAULT: short(event["fault"]), names.RULE: event["rule"]}
         call.own |= about
         if self._with_content:
@@ -133,7 +133,7 @@ class Calls:
         call.moments.append(Moment(names.FAULT, at, about))
         return []
 
-    def _ending(self, event: Event) -> JsonObject:
+    def _ending(self, event: StoredEvent) -> JsonObject:
         result, error = event.get("result"), event.get("error")
         ending: JsonObject = {}
         if "failure" in event:
@@ -200,5 +200,5 @@ def _mirrored(span: Span, there: Context, parent: Context, *links: Context) -> l
     ]
 
 
-def _present(event: Event, **wanted: str) -> JsonObject:
+def _present(event: StoredEvent, **wanted: str) -> JsonObject:
     return {name: short(event[key]) for key, name in wanted.items() if event.get(key) is not None}

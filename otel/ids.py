@@ -6,8 +6,8 @@ import re
 from hashlib import blake2b
 from typing import NamedTuple
 
-from lostreply.record.events import Event
 from lostreply.record.jsonio import Json, dumps
+from lostreply.record.reader import StoredEvent
 
 _TRACEPARENT = re.compile(r"(?!ff)([0-9a-f]{2})-([0-9a-f]{32})-([0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
 
@@ -41,7 +41,7 @@ class Ids:
     """Keyed by what only the record holds: a backend may echo its context to the agent, who must
     not be able to tell a first execution from a second by it."""
 
-    def __init__(self, header: Event) -> None:
+    def __init__(self, header: StoredEvent) -> None:
         facts = [header.get(name) for name in ("run", "at", "canary", "trace_id")]
         self._key = blake2b(dumps(facts)).digest()
         self.root = root(header.get("trace_id") or blake2b(self._key, digest_size=16).hexdigest())

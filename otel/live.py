@@ -25,8 +25,8 @@ from lostreply.otel.model import Span
 from lostreply.otel.settings import Target
 from lostreply.otel.spans import Trace
 from lostreply.record.errors import InputError
-from lostreply.record.events import DAMAGE, Event, parse_event
 from lostreply.record.jsonio import Json
+from lostreply.record.reader import DAMAGE, StoredEvent, parse_event
 from lostreply.record.verdict import Verdict
 
 _QUEUED_BYTES = 32 * 2**20
@@ -64,7 +64,7 @@ class Exporter:
         self._used |= own
         self._put(functools.partial(self._fold, trace, sampled, line, own), len(line))
 
-    def graded(self, header: Event, at: int, verdict: Verdict) -> None:
+    def graded(self, header: StoredEvent, at: int, verdict: Verdict) -> None:
         trace = Trace(header, with_content=settings.with_content())
         if self.samples(trace):
             self._used = True

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lostreply.otel import names
 from lostreply.otel.calls import Calls
 from lostreply.otel.model import Span, short
-from lostreply.record.events import Event
+from lostreply.record.reader import StoredEvent
 
 _DURATIONS = {"SERVER": names.SERVER_DURATION, "CLIENT": names.CLIENT_DURATION}
 _VALUES_KEPT = {names.TOOL: 100, names.ERROR_TYPE: 20, names.FAULT: 100}
@@ -26,7 +26,9 @@ class Measurer:
     def __init__(self) -> None:
         self._seen: dict[str, set[str]] = {label: set() for label in _VALUES_KEPT}
 
-    def measure(self, event: Event, ended: Iterable[Span], calls: Calls) -> Iterator[Measurement]:
+    def measure(
+        self, event: StoredEvent, ended: Iterable[Span], calls: Calls
+    ) -> Iterator[Measurement]:
         if event["event"] == "fault":
             labels = {names.FAULT: short(event["fault"]), names.TOOL: calls.tool(event["call"])}
             yield Measurement(names.FAULTS, 1, self._bounded(labels))

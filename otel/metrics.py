@@ -18,7 +18,7 @@ from lostreply.otel import names
 from lostreply.otel.calls import Calls
 from lostreply.otel.ids import Ids
 from lostreply.otel.measuring import Measurement, Measurer
-from lostreply.record.events import DAMAGE, parse_event
+from lostreply.record.reader import DAMAGE, parse_event
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

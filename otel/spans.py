@@ -11,8 +11,8 @@ from lostreply.otel.calls import Calls
 from lostreply.otel.ids import Ids
 from lostreply.otel.model import Moment, Span, content, short
 from lostreply.record.changes import Edit, applied
-from lostreply.record.events import Event
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.record.reader import StoredEvent
 from lostreply.record.verdict import Verdict
 
 _LISTED = 100
@@ -22,9 +22,9 @@ _SCORES = {"pass": 1.0, "fail": 0.0}
 class Trace:
     """One run. `add` returns the spans that an event ends, so whoever wrote it can send them."""
 
-    def __init__(self, header: Event, *, with_content: bool = False) -> None:
+    def __init__(self, header: StoredEvent, *, with_content: bool = False) -> None:
         self.ids = Ids(header)
-        self.ended: Event | None = None
+        self.ended: StoredEvent | None = None
         self._header = header
         self._run = short(header["run"])
         self._scenario = short(header["scenario"].get("id") or "")
@@ -36,7 +36,7 @@ class Trace:
         self._state: list[Json] = []
         self._changes = 0
 
-    def add(self, event: Event) -> list[Span]:
+    def add(self, event: StoredEvent) -> list[Span]:
         kind = event["event"]
         if self.ended:
             return []
@@ -108,7 +108,7 @@ class Trace:
     def _instant(self, name: str, key: str, at: int, attributes: JsonObject) -> Span:
         return Span(name, self.ids.of(key), self.ids.root, at, at, self._identity() | attributes)
 
-    def _add_state(self, event: Event) -> list[Span]:
+    def _add_state(self, event: StoredEvent) -> list[Span]:
         if event["phase"] == "initial":
             self._state = [event["state"]]
             return []
@@ -123,7 +123,7 @@ class Trace:
             spans.append(self._instant(names.FINAL_SPAN, "final", event["at"], summary))
         return spans
 
-    def _change(self, event: Event) -> Span:
+    def _change(self, event: StoredEvent) -> Span:
         edits = event["edits"]
         attributes = _summary(edits) | ({names.EDITS: content(edits)} if self._with_content else {})
         span = self._instant(names.CHANGE_SPAN, f"change{self._changes}", event["at"], attributes)

@@ -17,8 +17,8 @@ from lostreply.otel import sdk, settings
 from lostreply.otel.model import Span
 from lostreply.otel.spans import Trace
 from lostreply.record.errors import InputError
-from lostreply.record.events import DAMAGE, read_events
 from lostreply.record.jsonio import Json
+from lostreply.record.reader import DAMAGE, read_events
 from lostreply.record.verdict import VERDICT_FILE, Verdict
 
 _BATCH = 128

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from lostreply.proxy.core.call import Attempt, Flight, request_event
 from lostreply.proxy.protocol.channel import Channel, Listener
 from lostreply.proxy.protocol.wire import Message
-from lostreply.record.events import now
+from lostreply.record.clock import now
 
 if TYPE_CHECKING:
     from lostreply.proxy.relay import Engine

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from lostreply.record import versions
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE, read_events
 from lostreply.record.files import write_atomically
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, loads
 from lostreply.record.ledger import LEDGER_FILE, Ledger, Totals, checksum, entries
+from lostreply.record.reader import RECORD_FILE, read_events
 from lostreply.record.verdict import VERDICT_FILE, Evidence, Verdict
 
 CAMPAIGN_FILE = "campaign.json"

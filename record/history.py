@@ -14,8 +14,8 @@ from typing import Literal
 from lostreply.record.calls import Reply
 from lostreply.record.changes import applied
 from lostreply.record.errors import InputError
-from lostreply.record.events import Event, read_events
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.record.reader import StoredEvent, read_events
 from lostreply.record.traits import OF_OLDER_RECORDS, RecordedTrait
 
 Owner = Literal["agent", "backend", "environment", "budget"]
@@ -140,7 +140,7 @@ class Record:
     """The scenario's document, with its variables unexpanded."""
     seed: int
     control: bool
-    header: Event
+    header: StoredEvent
     rules: list[JsonObject]
     """Every rule that was ever in force. Events name a rule by its index here."""
     tools: dict[str, dict[str, JsonObject]] = field(default_factory=dict)
@@ -173,7 +173,7 @@ class Record:
             raise InputError(f"the record is damaged ({error!r}).", str(path)) from None
 
     @classmethod
-    def from_events(cls, events: Iterable[Event]) -> Record:
+    def from_events(cls, events: Iterable[StoredEvent]) -> Record:
         stream = iter(events)
         header = next(stream)
         record = cls(
@@ -209,7 +209,7 @@ class Record:
     def tool(self, call: RecordedCall) -> JsonObject | None:
         return self.tools.get(call.backend, {}).get(call.tool)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: StoredEvent) -> None:
         """Take in the next event, as when following an open run."""
         self.lines += 1
         self.last_at = max(self.last_at, event.get("at", 0))
@@ -246,7 +246,7 @@ class Record:
             case "torn":
                 self.torn_lines += 1
 
-    def _add_state(self, event: Event) -> None:
+    def _add_state(self, event: StoredEvent) -> None:
         if event["phase"] == "initial":
             self.has_state, self.initial_state = True, event["state"]
         elif self.has_state:
@@ -257,7 +257,7 @@ class Record:
                 self.changes.append(Change(executions, self.state, after, event["at"], self.lines))
 
 
-def _requested(event: Event, line: int) -> RecordedCall:
+def _requested(event: StoredEvent, line: int) -> RecordedCall:
     return RecordedCall(
         number=event["call"],
         tool=event["tool"],
@@ -275,7 +275,7 @@ def _requested(event: Event, line: int) -> RecordedCall:
     )
 
 
-def reply_in(event: Event) -> Reply | None:
+def reply_in(event: StoredEvent) -> Reply | None:
     """The reply that an event spells out, if it does."""
     if "result" not in event and "error" not in event:
         return None
@@ -288,7 +288,7 @@ def reply_in(event: Event) -> Reply | None:
     )
 
 
-def _advance(call: RecordedCall, event: Event, line: int) -> None:
+def _advance(call: RecordedCall, event: StoredEvent, line: int) -> None:
     at, number = event["at"], event.get("execution")
     execution = next((each for each in call.executions if each.number == number), None)
     match event["event"]:

@@ -9,8 +9,14 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lostreply.record.events import FAILED_MARK, RECORD_FILE, Event, parse_event, write_failures
 from lostreply.record.platform import BINARY
+from lostreply.record.reader import (
+    FAILED_MARK,
+    RECORD_FILE,
+    StoredEvent,
+    parse_event,
+    write_failures,
+)
 from lostreply.record.redaction import Redactor
 
 _WORTH_JOINING = 2**18
@@ -91,7 +97,7 @@ class Journal:
     def is_empty(self) -> bool:
         return not self._seen
 
-    def append(self, *events: Event) -> None:
+    def append(self, *events: StoredEvent) -> None:
         if self._fd is None:
             return
         idle = not self._lines
@@ -119,7 +125,7 @@ class Journal:
         except OSError as error:
             self._fail(error)
 
-    def unseen(self) -> Iterator[Event]:
+    def unseen(self) -> Iterator[StoredEvent]:
         """What other processes have appended. The caller holds the run's lock."""
         if self._fd is None or os.fstat(self._fd).st_size == self._seen:
             return
@@ -153,6 +159,6 @@ class Journal:
             print(f"lostreply: {self.failure} Traffic goes on without faults.", file=sys.stderr)
 
 
-def _without_payload(event: Event) -> Event:
+def _without_payload(event: StoredEvent) -> StoredEvent:
     note = {"omitted": "nested too deeply to record"}
     return {key: note if isinstance(value, dict | list) else value for key, value in event.items()}

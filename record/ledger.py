@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import now, parse_event
 from lostreply.record.jsonio import Json, JsonObject, dumps
+from lostreply.record.reader import parse_event
 from lostreply.record.verdict import Verdict
 
 LEDGER_FILE = "ledger.jsonl"

@@ -10,8 +10,8 @@ import re
 from collections.abc import Callable, Iterable
 
 from lostreply.record.calls import matches
-from lostreply.record.events import Event
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, leaves, loads
+from lostreply.record.reader import StoredEvent
 
 PREFIX = "redacted:"
 
@@ -114,7 +114,7 @@ class Redactor:
             return map_strings(state, self._known.apply)
         return state
 
-    def line(self, event: Event) -> bytes:
+    def line(self, event: StoredEvent) -> bytes:
         if self._fields:
             event = self._with_fields_masked(event)
         line = dumps(event)
@@ -149,8 +149,10 @@ class Redactor:
                 self.learn(str(leaf))
         return self.hashed(value)
 
-    def _with_fields_masked(self, event: Event) -> Event:
-        masked: Event = {k: self.fields(event[k]) for k in ("arguments", "answer") if k in event}
+    def _with_fields_masked(self, event: StoredEvent) -> StoredEvent:
+        masked: StoredEvent = {
+            k: self.fields(event[k]) for k in ("arguments", "answer") if k in event
+        }
         if isinstance(event.get("error"), dict) and "data" in event["error"]:
             masked["error"] = event["error"] | {"data": self.fields(event["error"]["data"])}
         if isinstance(event.get("result"), dict):

@@ -20,11 +20,12 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from lostreply.record.campaign import CAMPAIGN_FILE
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE, now, read_events
 from lostreply.record.exploration import EXPLORATION_FILE
 from lostreply.record.jsonio import JsonObject, loads
 from lostreply.record.ledger import LEDGER_FILE
+from lostreply.record.reader import RECORD_FILE, read_events
 from lostreply.record.verdict import VERDICT_FILE
 from lostreply.report.detail import Detail, detail
 from lostreply.report.pages import Links

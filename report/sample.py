@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
 
-from lostreply.record.events import RECORD_FILE
+from lostreply.record.reader import RECORD_FILE
 from lostreply.report.survey import Cell, Group
 
 ALL_RUNS = 500

@@ -15,10 +15,10 @@ from lostreply.grading.statistics import Statistics
 from lostreply.record import exploration
 from lostreply.record.campaign import Campaign, campaigns_and_runs, verify
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.ledger import entries
+from lostreply.record.reader import RECORD_FILE
 from lostreply.record.verdict import VERDICT_FILE, Verdict
 from lostreply.report.causes import Cause, cause_of
 

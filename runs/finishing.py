@@ -9,8 +9,8 @@ from typing import Any
 
 from lostreply.grading.grade import grade
 from lostreply.record.errors import InputError, unknown
-from lostreply.record.events import read_events
 from lostreply.record.history import Problem, Record
+from lostreply.record.reader import read_events
 from lostreply.record.redaction import Redactor
 from lostreply.record.verdict import VERDICT_FILE, Verdict
 from lostreply.runs import tracing

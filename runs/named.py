@@ -18,9 +18,9 @@ from urllib.parse import quote, unquote
 
 from lostreply.record import platform
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE
 from lostreply.record.files import write_atomically
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, loads
+from lostreply.record.reader import RECORD_FILE
 from lostreply.record.redaction import Redactor
 from lostreply.runs.identity import Identity, remove_if_empty
 

@@ -103,7 +103,7 @@ def _run_checks(run: Run) -> None:
     checks = [check for check in run.scenario.checks if check.plugin]
     if not checks or not run.ledger.journal.is_open:
         return
-    from lostreply.record.events import now
+    from lostreply.record.clock import now
     from lostreply.record.history import End, Record
     from lostreply.scenario.checks import CHECKS
 

@@ -19,8 +19,8 @@ from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.wire import Message
 from lostreply.proxy.relay import Engine
 from lostreply.record import versions
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import now
 from lostreply.record.journal import Cork, Watcher
 from lostreply.record.jsonio import JsonObject, dumps
 from lostreply.record.redaction import Redactor

@@ -12,7 +12,7 @@ from lostreply.proxy.fronts.stdio import StdioFront
 from lostreply.proxy.relay import Engine
 from lostreply.record import platform
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE
+from lostreply.record.reader import RECORD_FILE
 from lostreply.runs import phases, tracing
 from lostreply.runs.run import Run
 

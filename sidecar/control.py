@@ -13,8 +13,8 @@ from lostreply.agents.base import CLAIM_REQUEST
 from lostreply.otel.metrics import CONTENT_TYPE
 from lostreply.proxy.fronts.http.exchange import Receive, Scope, Send
 from lostreply.proxy.fronts.http.guard import Guard, Token
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import now
 from lostreply.record.jsonio import Json, JsonObject, dumps
 from lostreply.record.verdict import Verdict
 from lostreply.sidecar import openapi

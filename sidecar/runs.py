@@ -10,9 +10,9 @@ from typing import Any
 
 from lostreply.proxy.fronts.http.gateway import Gateway
 from lostreply.record.errors import InputError
-from lostreply.record.events import read_events
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.logs import log
+from lostreply.record.reader import read_events
 from lostreply.record.verdict import Verdict
 from lostreply.runs.finishing import reopen
 from lostreply.runs.named import NamedRunStore

@@ -20,10 +20,10 @@ from lostreply.experiments.campaign.store import Store
 from lostreply.experiments.campaign.workers import check_scenarios
 from lostreply.experiments.trial import run_trial
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE
 from lostreply.record.files import write_atomically
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.platform import run_async
+from lostreply.record.reader import RECORD_FILE
 from lostreply.record.release import VERSION
 from lostreply.record.verdict import Verdict
 from lostreply.scenario.loading import load_plugins

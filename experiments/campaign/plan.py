@@ -14,8 +14,8 @@ from typing import NamedTuple
 from lostreply.agents.base import Agent
 from lostreply.experiments.trial import derived_seed
 from lostreply.record.campaign import Manifest, digest
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import now
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.redaction import Redactor, map_strings
 from lostreply.record.release import VERSION

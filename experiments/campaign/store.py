@@ -16,11 +16,12 @@ from filelock import FileLock, Timeout
 from lostreply.experiments.campaign.plan import Slot
 from lostreply.grading.grade import grade
 from lostreply.record.campaign import ABANDONED_FOLDER, CAMPAIGN_FILE, Manifest
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE, now
 from lostreply.record.history import Record
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.ledger import LEDGER_FILE, Ledger, Totals, append_line, entries
+from lostreply.record.reader import RECORD_FILE
 from lostreply.record.verdict import VERDICT_FILE, Verdict
 
 _LOCK_FILE = ".lock"

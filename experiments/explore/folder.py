@@ -13,9 +13,9 @@ from lostreply.experiments.campaign.store import Store
 from lostreply.record import exploration
 from lostreply.record.campaign import CAMPAIGN_FILE
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE
 from lostreply.record.exploration import EXPLORATION_FILE, FOUND_FOLDER, RUNS_FOLDER
 from lostreply.record.jsonio import JsonObject
+from lostreply.record.reader import RECORD_FILE
 
 _LOCK_FILE = ".lock"
 _MUST_STAY = {

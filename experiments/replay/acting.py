@@ -10,9 +10,10 @@ from pathlib import Path
 from lostreply.experiments.replay.origin import Origin, restored
 from lostreply.proxy.fronts.local import LocalClient, NoReply
 from lostreply.proxy.protocol import wire
-from lostreply.record.events import CLOCK, Event
+from lostreply.record.clock import CLOCK
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json
+from lostreply.record.reader import StoredEvent
 from lostreply.runs.run import Run
 
 ENGINE_PROBLEMS = (
@@ -26,7 +27,9 @@ _PATIENCE = 60.0
 _POLL = 0.005
 
 
-async def act_again(record: Record, events: Sequence[Event], origin: Origin, out: Path) -> Record:
+async def act_again(
+    record: Record, events: Sequence[StoredEvent], origin: Origin, out: Path
+) -> Record:
     run = Run(
         origin.scenario,
         out,
@@ -76,7 +79,7 @@ class _Actor:
             return call.fault.at
         return self._at
 
-    async def act(self, events: Sequence[Event]) -> None:
+    async def act(self, events: Sequence[StoredEvent]) -> None:
         run = self._run
         run.open()
         async with self._stack:

@@ -14,9 +14,9 @@ from lostreply.experiments.replay.comparing import Comparison, Difference, from_
 from lostreply.experiments.replay.origin import HASH, Origin, restored
 from lostreply.grading.grade import grade
 from lostreply.record.errors import InputError
-from lostreply.record.events import Event, read_events
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, dumps, loads
+from lostreply.record.reader import StoredEvent, read_events
 from lostreply.record.verdict import VERDICT_FILE, Verdict
 from lostreply.runs.listing import require_started
 from lostreply.scenario.loading import load_plugins
@@ -53,7 +53,7 @@ async def replay(folder: Path, origin: Origin) -> Replayed:
 async def _compared(
     folder: Path,
     record: Record,
-    events: Sequence[Event],
+    events: Sequence[StoredEvent],
     origin: Origin,
     verdict: Verdict,
     stored: JsonObject | None,
@@ -86,7 +86,7 @@ def _has_hashes(value: Json, origin: Origin) -> bool:
     return bool(HASH.search(dumps(restored(value, origin.originals)).decode()))
 
 
-def _obstacles(record: Record, events: Sequence[Event], origin: Origin) -> Iterator[str]:
+def _obstacles(record: Record, events: Sequence[StoredEvent], origin: Origin) -> Iterator[str]:
     """What rules a replay out beforehand."""
     if record.end is None:
         yield "The record has no end: the run is still open, or its process was killed."

@@ -9,7 +9,7 @@ from lostreply.faults.schemas import Schema, properties, types
 from lostreply.faults.settings import setting
 from lostreply.faults.values import RuleError
 from lostreply.record.calls import Call, Reply
-from lostreply.record.events import one_moment
+from lostreply.record.clock import one_moment
 from lostreply.record.jsonio import Json, JsonObject, dumps, leaves
 
 

@@ -11,8 +11,8 @@ from lostreply.proxy.core.tools import REPORT_OUTCOME
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record.calls import Call, is_modern
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import now
 from lostreply.scenario.model import Scenario
 
 if TYPE_CHECKING:

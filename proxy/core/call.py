@@ -12,8 +12,9 @@ from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Listener
 from lostreply.proxy.protocol.wire import Head, Message, key
 from lostreply.record.calls import Call, Reply
-from lostreply.record.events import Event, now
+from lostreply.record.clock import now
 from lostreply.record.jsonio import JsonObject
+from lostreply.record.reader import StoredEvent
 
 if TYPE_CHECKING:
     from lostreply.proxy.relay import Engine
@@ -68,7 +69,7 @@ class Flight:
             ledger.note("reserve", call=entry.call.number, rule=rule)
         return refusal
 
-    def take_over(self, request: Event, dispatch: Event) -> Attempt:
+    def take_over(self, request: StoredEvent, dispatch: StoredEvent) -> Attempt:
         """Go on with a call whose events were written and not folded."""
         self.ledger = self.engine.run.ledger
         self.ledger.fold(request)
@@ -78,7 +79,7 @@ class Flight:
         self.attempts.append(Attempt(self, 1, self.id))
         return self.attempts[0]
 
-    def _refusal(self, request: Event) -> str | None:
+    def _refusal(self, request: StoredEvent) -> str | None:
         limit = self.engine.run.scenario.limits.calls
         if limit is not None and request["call"] > limit:
             return "limit"
@@ -193,7 +194,7 @@ class Flight:
         self.channel.end()
 
 
-def request_event(engine: Engine, message: Message, channel: Channel, at: int) -> Event:
+def request_event(engine: Engine, message: Message, channel: Channel, at: int) -> StoredEvent:
     session = channel.session
     tool = message.params["name"]
     event = {

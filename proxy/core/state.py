@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from lostreply.proxy.core.past import Past
 from lostreply.record.calls import Call, Reply
 from lostreply.record.changes import applied
-from lostreply.record.events import RECORD_FILE, Event, now
+from lostreply.record.clock import now
 from lostreply.record.journal import Cork, Journal
 from lostreply.record.jsonio import Json, JsonObject, canonical
+from lostreply.record.reader import RECORD_FILE, StoredEvent
 from lostreply.record.redaction import Redactor
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Ledger:
         self.ended = False
         self.calls = 0
         self.open: dict[int, OpenCall] = {}
-        self.deferred: dict[int, Event] = {}
+        self.deferred: dict[int, StoredEvent] = {}
         self.tools: dict[tuple[str, str], JsonObject] = {}
         self.rules: list[JsonObject] = []
         self.expires: int | None = None
@@ -111,7 +112,7 @@ class Ledger:
                 for number, entry in self.open.items()
             )
 
-    def begin(self, header: Event) -> None:
+    def begin(self, header: StoredEvent) -> None:
         """Create the record, or join the one that another process has created."""
         with self:
             self.opened = True
@@ -129,7 +130,7 @@ class Ledger:
             if event["event"] != "run":
                 self.fold(event)
 
-    def write(self, event: Event) -> None:
+    def write(self, event: StoredEvent) -> None:
         if self._share and not self._depth:
             with self:
                 self.write(event)
@@ -147,7 +148,7 @@ class Ledger:
         waiting = canonical([backend, tool, params.get("requestState")])
         return self.open.get(self._awaiting_input.pop(waiting, 0))
 
-    def fold(self, event: Event) -> None:
+    def fold(self, event: StoredEvent) -> None:
         kind = event["event"]
         if kind == "request":
             self._requested(event)
@@ -158,7 +159,7 @@ class Ledger:
         if self._schedule:
             self._schedule.add(event)
 
-    def _requested(self, event: Event) -> None:
+    def _requested(self, event: StoredEvent) -> None:
         number = event["call"]
         self.calls = max(self.calls, number)
         call = Call(
@@ -173,7 +174,7 @@ class Ledger:
         if len(self.open) > _OPEN_KEPT:
             del self.open[next(each for each in self.open if each not in self.deferred)]
 
-    def _fold_call(self, kind: str, event: Event, entry: OpenCall) -> None:
+    def _fold_call(self, kind: str, event: StoredEvent, entry: OpenCall) -> None:
         number = event["call"]
         if kind == "dispatch":
             entry.executions = event["execution"]
@@ -196,7 +197,7 @@ class Ledger:
         elif kind == "fault" and "version" in event["details"]:
             self.past.frozen_at.setdefault(event["rule"], event["details"]["version"])
 
-    def _executed(self, event: Event, entry: OpenCall) -> None:
+    def _executed(self, event: StoredEvent, entry: OpenCall) -> None:
         call, result = entry.call, event.get("result")
         if "interim" in event:
             if result is None or result.get("resultType") != "input_required":
@@ -213,7 +214,7 @@ class Ledger:
             self.running_writes.discard((call.number, event["execution"]))
             self.uncaptured_writes.add((call.number, event["execution"]))
 
-    def _fold_run(self, kind: str, event: Event) -> None:
+    def _fold_run(self, kind: str, event: StoredEvent) -> None:
         backend = event.get("backend", "")
         if kind == "state":
             initial = event["phase"] == "initial"
@@ -244,8 +245,8 @@ def of_backend(name: str) -> JsonObject:
     return {"backend": name} if name else {}
 
 
-def execute_event(call: int, execution: int, reply: Reply, failure: str | None) -> Event:
-    event: Event = {"event": "execute", "at": now(), "call": call, "execution": execution}
+def execute_event(call: int, execution: int, reply: Reply, failure: str | None) -> StoredEvent:
+    event: StoredEvent = {"event": "execute", "at": now(), "call": call, "execution": execution}
     if failure:
         event["failure"] = failure
     elif reply.result is None:

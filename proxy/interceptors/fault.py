@@ -20,8 +20,8 @@ from lostreply.proxy.interceptors.prime import prime
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record.calls import Reply
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import now
 from lostreply.record.jsonio import Json, JsonObject
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from lostreply.proxy.backends.client import BackendError
 from lostreply.proxy.core.state import execute_event
 from lostreply.record.calls import Call, Reply
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.events import now
 
 if TYPE_CHECKING:
     from lostreply.runs.run import Run

@@ -14,7 +14,7 @@ import time
 import psutil
 import pytest
 
-from lostreply.record.events import find_runs
+from lostreply.record.reader import find_runs
 from tests.support.relay import call, eventually
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")

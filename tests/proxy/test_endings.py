@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from lostreply.record.events import find_runs
 from lostreply.record.history import Record
+from lostreply.record.reader import find_runs
 from tests.support.relay import LOSTREPLY, PATIENCE, RAW_SERVER, call, eventually, request
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and pipes")

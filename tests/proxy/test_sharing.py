@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lostreply.record.events import find_runs
 from lostreply.record.history import Record
+from lostreply.record.reader import find_runs
 from lostreply.scenario.loading import load
 from tests.support.relay import RAW_SERVER, call, request
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lostreply.record.events import find_runs, read_events
+from lostreply.record.reader import find_runs, read_events
 from tests.support.relay import ENVELOPE, GREETING, call, eventually, messages, notice, request
 
 HUGE = 123456789012345678901234567890

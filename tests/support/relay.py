@@ -12,8 +12,8 @@ from pathlib import Path
 
 import httpx2
 
-from lostreply.record.events import find_runs
 from lostreply.record.history import Record
+from lostreply.record.reader import find_runs
 
 LOSTREPLY = [sys.executable, "-m", "lostreply"]
 RAW_SERVER = str(Path(__file__).with_name("raw_server.py"))

@@ -12,8 +12,8 @@ from lostreply.cli.warning import warn
 from lostreply.otel import settings
 from lostreply.otel.model import Span
 from lostreply.record.errors import InputError
-from lostreply.record.events import RECORD_FILE, find_runs
 from lostreply.record.files import output_file
+from lostreply.record.reader import RECORD_FILE, find_runs
 from lostreply.record.verdict import VERDICT_FILE
 
 

@@ -13,9 +13,9 @@ from lostreply.cli.warning import warn
 from lostreply.grading.grade import grade
 from lostreply.record import versions
 from lostreply.record.errors import InputError
-from lostreply.record.events import find_runs
 from lostreply.record.history import Record
 from lostreply.record.jsonio import canonical, dumps, loads
+from lostreply.record.reader import find_runs
 from lostreply.record.verdict import VERDICT_FILE, Verdict, exit_status
 from lostreply.report.verdict_text import describe
 

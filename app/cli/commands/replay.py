@@ -14,8 +14,8 @@ import click
 
 from lostreply.cli.warning import warn
 from lostreply.record.errors import InputError
-from lostreply.record.events import find_runs, read_events
 from lostreply.record.hidden import visible
+from lostreply.record.reader import find_runs, read_events
 from lostreply.report.text_safety import one_line
 
 if TYPE_CHECKING:

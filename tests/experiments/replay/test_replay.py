@@ -15,8 +15,9 @@ from lostreply.faults.registry import FAULTS
 from lostreply.faults.rules import parse_spec
 from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.calls import MODERN
-from lostreply.record.events import CLOCK, find_runs, now
+from lostreply.record.clock import CLOCK, now
 from lostreply.record.history import Record
+from lostreply.record.reader import find_runs
 from lostreply.scenario.loading import load, load_all
 from lostreply.scenario.model import Backend, Scenario
 from tests.support.campaigns import LOSTREPLY, outside, with_faults

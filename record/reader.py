@@ -1,18 +1,11 @@
-"""The record's file: JSON Lines, one event a line, only ever appended to.
-
-docs/record.md lists the events and their fields. Each has `event`, its kind, and `at`, the time
-in whole microseconds since 1970. An event is written before the thing that it announces.
-"""
+"""Reads a record's file: JSON Lines, one event a line, only ever appended to."""
 
 from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterator
 from pathlib import Path
-from time import time_ns
 
 from lostreply.record import versions
 from lostreply.record.errors import InputError
@@ -22,7 +15,8 @@ RECORD_FILE = "record.jsonl"
 FAILED_MARK = "record.failed."
 """Starts the name of an empty file beside a record that could not be written to its end."""
 
-Event = JsonObject
+StoredEvent = JsonObject
+"""An event as it was read, which may be damaged, or of a kind that a later release added."""
 
 TORN = "torn"
 """Stands in for a line that cannot be read. It is never written."""
@@ -31,27 +25,7 @@ DAMAGE = (LookupError, TypeError, AttributeError, ValueError)
 """What comes of folding an event that lacks a field, or has one of the wrong type."""
 
 
-CLOCK: ContextVar[Callable[[], int] | None] = ContextVar("clock", default=None)
-"""A replay sets this in its own tasks, so that rules with `for` or a ttl see the recorded times."""
-
-
-def now() -> int:
-    clock = CLOCK.get()
-    return clock() if clock else time_ns() // 1000
-
-
-@contextmanager
-def one_moment() -> Iterator[None]:
-    """Stop the clock, so that a time put in a reply is that of the event which records it."""
-    moment = now()
-    token = CLOCK.set(lambda: moment)
-    try:
-        yield
-    finally:
-        CLOCK.reset(token)
-
-
-def parse_event(line: bytes) -> Event:
+def parse_event(line: bytes) -> StoredEvent:
     try:
         event = loads(line)
     except ValueError:
@@ -59,7 +33,7 @@ def parse_event(line: bytes) -> Event:
     return event if isinstance(event, dict) and "event" in event else {"event": TORN}
 
 
-def read_events(path: Path) -> Iterator[Event]:
+def read_events(path: Path) -> Iterator[StoredEvent]:
     """The events of a record or run folder, in today's format."""
     file = path / RECORD_FILE if path.is_dir() else path
     try:
@@ -90,7 +64,7 @@ def write_failures(folder: Path) -> Iterator[str]:
             yield f"The record could not be written to its end: {reason}."
 
 
-def _blank_header(file: Path) -> Event:
+def _blank_header(file: Path) -> StoredEvent:
     """A kill or a full disk came before the first line, so the scenario is not known."""
     return {
         "event": "run",
