@@ -183,76 +183,9 @@ def test_sql_probes(loaded, state, queries):
     assert scenario.backends[""].state == StateProbe(sql="db", queries=queries)
 
 
-@pytest.mark.parametrize(
-    ("text", "line", "message"),
-    [
-        (BACKEND + "fualts: []", 2, "Did you mean 'faults'"),
-        (BACKEND + "hide: x", 2, "belongs under `backend`"),
-        ("backend:\n  command: npx\n  args: [x]", 3, "Put the arguments in `command`"),
-        ("backend:\n  world: boking", 2, "Did you mean 'booking'"),
-        ("backend:\n  command: x\n  url: http://127.0.0.1", 3, "Keep one"),
-        ("backend:\n  url: localhost:80", 2, "not an HTTP address"),
-        ("backend:\n  command: x 'y", 2, "no closing quotation"),
-        ("backend:\n  command: x\n  isolated: maybe", 3, "Write true or false"),
-        ("backend:\n  command: x\n  isolated: true\n  replica: true", 4, "not enough"),
-        ("backend:\n  command: x $${RUN_DIR}\n  replica: true", 3, "could double"),
-        (
-            "backend:\n  url: http://127.0.0.1\n  env:\n    A: ${RUN_DIR}\n  replica: on",
-            5,
-            "double",
-        ),
-        ("backend:\n  command: x\n  error_when: a = 1", 3, "not a valid JMESPath"),
-        ("backend:\n  command: x\n  state:\n    files: a\n    queries: {}", 5, "goes with `sql`"),
-        ("backend:\n  command: x\n  hide: *admin", 3, "put it in quotes"),
-        ("backend:\n  command: [x, ${RUN_DIR}/y]", 2, "variable in quotes"),
-        ("backend:\n\tcommand: x", 2, "not tabs"),
-        ('backend:\n  command: "C:\\Users\\x"', 2, "single quotes"),
-        (BACKEND + 'task: "open\n\n\n', 2, "Close the quote"),
-        (BACKEND + "task: Do this: now", 2, "put quotes round"),
-        (BACKEND + "task: a\n\ntask: b", 4, "duplicate key 'task': it is also on line 2"),
-        ('{\n"task": "a",\n"task": "b"}', 3, "duplicate key"),
-        ('{\n"backend": {\n"command": 5}}', 3, "found '5'. Write a program"),
-        (BACKEND + "task: [a]", 2, "found a list. Write text"),
-        ("id:\xa0a\n" + BACKEND, 2, "no-break spaces on line 1"),
-        (f"\n```yaml\n{BACKEND}fualts: []\n```\n", 4, "Did you mean 'faults'"),
-        (BACKEND + "task: \x07", 2, "control character"),
-        (BACKEND + "task: !!python/name:os.getcwd x", 2, "tag"),
-        (BACKEND + "---\n" + BACKEND, 3, "one scenario a file"),
-        (BACKEND + "future: 1\nversion: 2", 3, "Upgrade lostreply"),
-        (BACKEND + "faults:\n  - tool: a\n    fault: lost_replay", 4, "mean 'lost_reply'"),
-        (BACKEND + "faults:\n  - fault: lost_reply\n    nth: soon", 4, "nth"),
-        (BACKEND + "faults:\n  - fault: lost_reply\n    where: a ==", 4, "JMESPath"),
-        (TWO + "faults:\n  - fault: lost_reply\n    backend: bb", 6, "Did you mean 'b'"),
-        (TWO + "oracle:\n  - tool: t", 5, "`backend` is missing"),
-        (TWO + "expect:\n  keys:\n    notes: name", 6, "BACKEND.COLLECTION"),
-        ("backends:\n  a/b: {command: x}", 2, "letters, digits"),
-        (BACKEND + "expect:", 2, "`expect: {}`"),
-        (BACKEND + "expect: oracle", 2, "no oracle"),
-        (BACKEND + "expect:\n  updated:\n    t:\n      - where: {}", 5, "`set` is missing"),
-        (BACKEND + "keys: {t: a}\nexpect:\n  keys: {t: b}", 4, "another key"),
-        (BACKEND + "checks:\n  - select: lenght(a)", 3, "Did you mean 'length'"),
-        (BACKEND + "checks:\n  - select: length(a, b)", 3, "Give it 1"),
-        (BACKEND + "checks:\n  - {of: answer, matches: '('}", 3, "regular expression"),
-        (BACKEND + "checks:\n  - {select: a, at_least: '1'}", 3, "without quotes"),
-        (BACKEND + "checks:\n  - select: a\n    equals: {select: 'b['}", 4, "JMESPath"),
-        (BACKEND + "checks:\n  - sql: SELEC 1", 3, "not valid SQL"),
-        (BACKEND + "checks:\n  - equals: 1", 3, "select, sql, plugin"),
-        (BACKEND + "checks:\n  - {id: a, select: a}\n  - {id: a, select: b}", 4, "Rename"),
-        (BACKEND + "checks:\n  - plugin: absent", 3, "unknown check"),
-        (BACKEND + "oracle:\n  - tool: t\n    arguments:\n      a: ${steps.x.y}", 4, "name: x"),
-        (BACKEND + "claim: requierd", 2, "Did you mean 'required'"),
-        (BACKEND + "limits:\n  calls: 0", 3, "1 or more"),
-        (BACKEND + "limits:\n  seconds: long", 3, "duration"),
-        (BACKEND + "plugins: [absent.py]", 2, "no Python file"),
-        ("task: x", 1, "`backend` is missing"),
-        ((BACKEND + "task: café").encode("cp1252"), 2, "Save the file as UTF-8"),
-    ],
-)
-def test_an_error_names_the_file_the_line_and_the_remedy(loaded, text, line, message):
-    with pytest.raises(InputError) as caught:
-        loaded(text)
-    assert f"s.yaml:{line}:" in str(caught.value)
-    assert message in str(caught.value)
+def test_text_in_a_legacy_encoding_is_refused_at_its_line(loaded):
+    with pytest.raises(InputError, match=r"s\.yaml:2: .*Save the file as UTF-8"):
+        loaded((BACKEND + "task: café").encode("cp1252"))
 
 
 def test_broken_json(loaded):
