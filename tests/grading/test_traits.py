@@ -12,8 +12,8 @@ from lostreply.faults.registry import FAULTS, register
 from lostreply.faults.rules import parse_rule
 from lostreply.grading.grade import grade
 from lostreply.record.errors import InputError
-from lostreply.record.events import read_events
 from lostreply.record.history import Record
+from lostreply.record.reader import read_events
 from lostreply.record.traits import OF_OLDER_RECORDS
 from lostreply.scenario.loading import load
 from tests.grading.test_through_the_engine import BOOKED, LOOK, RESERVE, cancel, played
