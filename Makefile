@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL := "$(UV)" pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e .
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile --durations 10 $(ARGS)
 
-.PHONY: help demo test test-all test-real test-image lint format bench constraints install setup components
+.PHONY: help demo test test-all test-real test-image lint format pins bench constraints install setup components
 .NOTPARALLEL:
 
 help:
@@ -44,6 +44,9 @@ lint: setup ## ruff, strict mypy and import-linter
 format: setup ## let ruff fix what it can
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+pins: setup ## store the records and verdicts that tests/pinned compares with
+	WRITE_PINS=1 $(BIN)/pytest tests/pinned $(ARGS)
 
 bench: setup ## measure the relay beside other proxies
 	$(BIN)/python -m tests.support.install --peers

@@ -209,7 +209,7 @@ async def hosted(database):
 
 
 @contextlib.asynccontextmanager
-async def rigged(folder, backend, transport, protocol, seed=0):
+async def rigged(folder, backend, transport, protocol, seed=0, **fields):
     database = None if backend == "world" else folder / "notes.sqlite"
     async with contextlib.AsyncExitStack() as stack:
         if backend == "url":
@@ -219,7 +219,7 @@ async def rigged(folder, backend, transport, protocol, seed=0):
             chosen = Backend(command=command, isolated=True)
         else:
             chosen = Backend(world="contract")
-        scenario = Scenario(id="contract", backends={"": chosen}, task="Add notes.")
+        scenario = Scenario(id="contract", backends={"": chosen}, task="Add notes.", **fields)
         run = new_run(scenario, folder, seed=seed)
         await run.start()
         stack.push_async_callback(run.finish)
