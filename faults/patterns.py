@@ -2,61 +2,61 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 import string
+from collections.abc import Iterator
 from random import Random
-from typing import Any
 
-_ALPHABETS = (string.digits[1:], string.ascii_lowercase, string.ascii_uppercase, "0-_ .:/@#+")
-_CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
+_USUAL = string.digits[1:] + string.ascii_letters
+_RARE = "0-_ .:/@#+"
+_TOKEN = re.compile(
+    r"""(?: (?P<open> \( (?: \? (?: P<\w+> | <?[=!] | > | [a-z-]*:? ) )? )
+          | (?P<atom> \[ \^? \]? (?: \\. | [^]\\] )* \] | \\x.. | \\u.... | \\. | . )
+            (?: (?P<repeat> [*+?] | \{ [\d,]+ \} ) [?+]? )? )""",
+    re.VERBOSE | re.DOTALL,
+)
+_BOUNDS = {None: "{1}", "*": "{0,}", "+": "{1,}", "?": "{0,1}"}
+_ANCHORS = ("^", "$", r"\A", r"\Z", r"\b", r"\B")
 
 
 def matching(pattern: str, random: Random, repeats: int) -> str | None:
-    """Open-ended parts repeat about `repeats` times. None if no match could be built."""
+    """A match in which open-ended parts repeat about `repeats` times, if one can be built."""
     try:
-        # The standard library's own parser is not public. Without it there is simply no sample.
-        parsed = importlib.import_module("re._parser").parse(pattern)
-        text = _sequence(parsed, random, repeats)
+        text, _ = _group(_TOKEN.finditer(pattern), random, repeats)
         return text if re.search(pattern, text) else None
-    except (ImportError, re.error, LookupError, TypeError, ValueError):
+    except (re.error, IndexError, ValueError):
         return None
 
 
-def _sequence(parts: Any, random: Random, repeats: int) -> str:
-    text = ""
-    for operation, value in parts:
-        match str(operation):
-            case "LITERAL":
-                text += chr(value)
-            case "ANY" | "NOT_LITERAL":
-                text += random.choice(string.ascii_lowercase)
-            case "IN":
-                text += _member(value, random)
-            case "BRANCH":
-                text += _sequence(random.choice(value[1]), random, repeats)
-            case "SUBPATTERN":
-                text += _sequence(value[-1], random, repeats)
-            case "MAX_REPEAT" | "MIN_REPEAT":
-                count = max(value[0], min(value[1], repeats))
-                text += "".join(_sequence(value[2], random, repeats) for _ in range(count))
-    return text
+def _group(tokens: Iterator[re.Match[str]], random: Random, repeats: int) -> tuple[str, int]:
+    """A match for one branch of the group that `tokens` are in, and how often the group repeats."""
+    branches, count = [""], 1
+    for token in tokens:
+        atom = token["atom"]
+        if token["open"]:
+            text, times = _group(tokens, random, repeats)
+            branches[-1] += "" if token["open"].endswith(("=", "!")) else text * times
+        elif atom == ")":
+            count = _count(token["repeat"], repeats)
+            break
+        elif atom == "|":
+            branches.append("")
+        elif atom not in _ANCHORS:
+            times = _count(token["repeat"], repeats)
+            branches[-1] += "".join(_character(atom, random) for _ in range(times))
+    return random.choice(branches) if branches[1:] else branches[0], count
 
 
-def _member(items: Any, random: Random) -> str:
-    source, named = "", ""
-    for operation, value in items:
-        match str(operation):
-            case "NEGATE":
-                source += "^"
-            case "LITERAL":
-                source += re.escape(chr(value))
-                named += chr(value)
-            case "RANGE":
-                source += "-".join(re.escape(chr(end)) for end in value)
-                named += chr(value[0])
-            case "CATEGORY":
-                escape = _CATEGORIES[str(value).rpartition("_")[2]]
-                source += escape.upper() if "NOT" in str(value) else escape
-    allowed = re.compile(f"[{source}]").findall
-    return str(random.choice(allowed("".join(_ALPHABETS[:3])) or allowed(_ALPHABETS[3] + named)))
+def _count(repeat: str | None, wanted: int) -> int:
+    bounds = _BOUNDS.get(repeat, repeat or "").strip("{}").split(",")
+    return max(int(bounds[0] or 0), min(int(bounds[-1] or wanted), wanted))
+
+
+def _character(atom: str, random: Random) -> str:
+    if atom == ".":
+        return random.choice(string.ascii_lowercase)
+    if len(atom) == 1 or (len(atom) == 2 and not atom[1].isalpha()):
+        return atom[-1]
+    allowed = re.compile(atom).findall
+    coded = "".join(chr(int(code, 16)) for code in re.findall(r"(?<=\\[xu])[\da-fA-F]{2,4}", atom))
+    return str(random.choice(allowed(_USUAL) or allowed(_RARE + atom + coded) or allowed("\t\n\r")))
