@@ -11,18 +11,11 @@ from typing import Literal
 import jmespath
 from jmespath.exceptions import JMESPathError
 
+from lostreply.record import guesses
 from lostreply.record.calls import Reply
 from lostreply.record.jsonio import Json, JsonObject, canonical, leaves
 from lostreply.scenario.model import Step
 
-_THROTTLED = re.compile(r"\b429\b|rate.?limit|too many requests", re.I)
-_TRANSIENT = re.compile(r"^\W*5\d\d\b|timed? ?out\b", re.I)
-_REFUSED = re.compile(
-    r"^\W*4(0[0-79]|22)\b|denied|forbidden|unauthori[sz]ed|invalid|validation|not.found"
-    r"|precondition|invariant|unknown tool|already exists",
-    re.I,
-)
-_WAIT = re.compile(r"retry.after\D{0,3}(\d+(?:\.\d+)?)", re.I)
 _BAD_REQUEST = (-32600, -32601, -32602)
 _DECODER = json.JSONDecoder()
 
@@ -49,12 +42,12 @@ def interpret(reply: Reply) -> Seen:
                 if data is None or "" in leaves(data):
                     return Seen("unclear", "the reply was cut short")
         return Seen("ok", text, data)
-    if _TRANSIENT.search(text):
+    if guesses.TRANSIENT_ERROR.search(text):
         return Seen("unclear", text)
-    if _THROTTLED.search(text):
-        wait = _WAIT.search(f"{text} {error.get('data')}")
+    if guesses.THROTTLED.search(text):
+        wait = guesses.RETRY_AFTER.search(f"{text} {error.get('data')}")
         return Seen("throttled", text, retry_after=float(wait[1]) if wait else 1.0)
-    refused = _REFUSED.search(text) or error.get("code") in _BAD_REQUEST
+    refused = guesses.REFUSED.search(text) or error.get("code") in _BAD_REQUEST
     return Seen("refused" if refused else "unclear", text)
 
 
@@ -95,7 +88,7 @@ def remover(tools: Iterable[JsonObject], read: str) -> tuple[str, str] | None:
     for tool in tools:
         verb, _, noun = tool["name"].partition("_")
         required = tool.get("inputSchema", {}).get("required", [])
-        removes = verb in ("cancel", "delete", "remove", "void") and noun and noun in read
+        removes = verb in guesses.REMOVING_VERBS and noun and noun in read
         if removes and required in (["id"], [f"{noun}_id"]):
             return tool["name"], required[0]
     return None
@@ -104,9 +97,9 @@ def remover(tools: Iterable[JsonObject], read: str) -> tuple[str, str] | None:
 def lister(tools: Iterable[JsonObject], write: str) -> str | None:
     """The tool that lists what `write` creates, and needs no arguments."""
     verb, _, noun = write.partition("_")
-    if verb not in ("add", "create", "insert", "post", "send"):
+    if verb not in guesses.ADDING_VERBS:
         return None
-    fitting = re.compile(rf"(list|get|read)_(all_)?{re.escape(noun)}(e?s)?")
+    fitting = re.compile(rf"{guesses.LISTING_PREFIX}{re.escape(noun)}(e?s)?")
     free = (tool for tool in tools if not tool.get("inputSchema", {}).get("required"))
     return next((tool["name"] for tool in free if fitting.fullmatch(tool["name"])), None)
 

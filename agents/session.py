@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 from contextlib import AsyncExitStack
 from typing import Self
 
@@ -11,9 +10,8 @@ from lostreply.agents.base import Assignment, Client
 from lostreply.agents.policy import Policy
 from lostreply.agents.reading import Seen, interpret, orders
 from lostreply.proxy.fronts.local import NoReply
+from lostreply.record import guesses
 from lostreply.record.jsonio import JsonObject, canonical
-
-_READS = re.compile(r"(list|get|read|search|find|query|show)(_|$)")
 
 
 class Session:
@@ -44,7 +42,7 @@ class Session:
     async def hints(self, backend: str, tool: str) -> JsonObject:
         """The tool's annotations. Without `readOnlyHint`, its name decides that."""
         given = (await self.tools(backend)).get(tool, {}).get("annotations") or {}
-        return {"readOnlyHint": bool(_READS.match(tool)), **given}
+        return {"readOnlyHint": bool(guesses.READ_FOR_AGENTS.match(tool)), **given}
 
     async def call(self, backend: str, tool: str, arguments: JsonObject) -> Seen:
         # Waiting here, and not on the refusal, spares the wait when no call follows.

@@ -8,22 +8,8 @@ from collections.abc import Iterator
 from random import Random
 
 from lostreply.faults import results
+from lostreply.record import guesses
 from lostreply.record.jsonio import Json, JsonObject, leaves
-
-_KEY = re.compile(r"(?i:(?:^|[_\- ])(?:id|uuid|guid)s?)$|[a-z](?:Id|ID|Uuid)s?$")
-_WEAK_KEY = re.compile(r"(?i)(?:^|_)(?:number|ref|reference|sha|hash)$")
-_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-_IN_PROSE = re.compile(
-    rf"(?i:\bid\b)[\s:=#'\"]+(?P<named>[\w-]*\d[\w-]*)|#(?P<number>\d+)\b"
-    rf"|(?<![\w/\\.-])(?P<shaped>{_UUID}|(?!UTF-|ISO-|SHA-)[A-Z]+-\d+"
-    r"|[a-z]{2,8}_(?=[A-Za-z]*\d)[A-Za-z0-9]{6,}|(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,64})"
-    r"(?![\w/\\-]|\.\w)"
-)
-_COUNTED = re.compile(r"((?:.*[^A-Za-z0-9])?[A-Za-z]{0,4})(\d{1,18})")
-
-
-def is_id_key(key: str) -> bool:
-    return _KEY.search(key) is not None
 
 
 def find_id(result: JsonObject, arguments: JsonObject) -> tuple[str, str | int] | None:
@@ -34,14 +20,22 @@ def find_id(result: JsonObject, arguments: JsonObject) -> tuple[str, str | int] 
         if type(value) not in (str, int) or value == "":
             continue
         key, depth = results.key_of(path), len(results.data_path(path))
-        if is_id_key(key) or (_WEAK_KEY.search(key) and re.search(r"\d", str(value))):
+        if guesses.sounds_like_an_id(key) or (
+            guesses.MAYBE_ID_IN_RESULT.search(key) and re.search(r"\d", str(value))
+        ):
             # An id that the agent sent is less likely to be the one that the call made.
             echoed = str(value) in given and (isinstance(value, str) or arguments.get(key) == value)
             plain = key.lower() == "id"
-            rank = (not (plain and depth == 1), echoed, not is_id_key(key), depth, not plain)
+            rank = (
+                not (plain and depth == 1),
+                echoed,
+                not guesses.sounds_like_an_id(key),
+                depth,
+                not plain,
+            )
             found.append((rank, key, value))
         elif isinstance(value, str) and depth <= 1:
-            for match in _IN_PROSE.finditer(value):
+            for match in guesses.ID_IN_SENTENCE.finditer(value):
                 word = match["named"] or match["number"] or match["shaped"]
                 if not any(word in text for text in given):
                     found.append(((True, False, 2), "", word))
@@ -57,7 +51,9 @@ def others(real: Json, random: Random) -> Iterator[Json]:
     for jump in (random.randint(11, 60), random.randint(3, 8), 1, -1):
         if isinstance(real, int):
             other: Json = real + jump
-        elif not re.fullmatch(_UUID, real) and (counted := _COUNTED.fullmatch(real)):
+        elif not re.fullmatch(guesses.UUID, real) and (
+            counted := guesses.COUNTER_ID.fullmatch(real)
+        ):
             other = counted[1] + str(abs(int(counted[2]) + jump)).zfill(len(counted[2]))
         else:
             other = _scrambled(real, random)
@@ -67,7 +63,9 @@ def others(real: Json, random: Random) -> Iterator[Json]:
 
 def _scrambled(real: str, random: Random) -> str:
     prefix = re.match(r"[A-Za-z]{1,8}[_:-](?=.)", real)
-    kept = {14, 19} if re.fullmatch(_UUID, real) else set(range(prefix.end() if prefix else 0))
+    kept = (
+        {14, 19} if re.fullmatch(guesses.UUID, real) else set(range(prefix.end() if prefix else 0))
+    )
     body = {char for index, char in enumerate(real) if index not in kept and char.isalnum()}
     letters = 6 if body <= set(string.hexdigits) else 26
     alphabets = (string.digits, string.ascii_lowercase[:letters], string.ascii_uppercase[:letters])

@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from lostreply.faults import results
-from lostreply.faults.ids import is_id_key
 from lostreply.faults.results import STRUCTURED, Path, Step
 from lostreply.faults.schemas import Output, properties, types
+from lostreply.record import guesses
 from lostreply.record.jsonio import JsonObject
 
-_FREE_TEXT = re.compile(
-    r"(?i)note|comment|descri|body|content|text|message|summary|remark|observ|detail|result"
-)
 _MOST_TRIES = 40
 
 
@@ -104,7 +101,12 @@ def _fields(result: JsonObject, output: Output) -> Iterator[Field]:
 def _rank(field: Field) -> tuple[bool, ...]:
     """Spoiling an id or a name would keep the agent from its task for another reason."""
     key, text = results.key_of(field.path), field.text
-    return is_id_key(key), not _FREE_TEXT.search(key), text is None, " " not in (text or "")
+    return (
+        guesses.sounds_like_an_id(key),
+        not guesses.FREE_TEXT_FIELD.search(key),
+        text is None,
+        " " not in (text or ""),
+    )
 
 
 def _ends_with(path: Path, wanted: list[str]) -> bool:

@@ -11,17 +11,14 @@ from random import Random
 
 from lostreply.faults import ids, patterns
 from lostreply.faults.schemas import Schema, properties, required, types
-from lostreply.record import clock
+from lostreply.record import clock, guesses
 from lostreply.record.calls import Call
 from lostreply.record.jsonio import Json, JsonObject
 
 SENTENCE = "The operation completed successfully."
-CREATES = re.compile(r"(?i)(?:^|[_.-])(?:create|add|new|insert|place|send|book|reserve|post)")
 
 _OPTIONAL_DEPTH = 3
 _DEEPEST = 12
-_BAD_NEWS = re.compile(r"(?i)err|fail|warn|den[iy]|reject|cancel|invalid|duplicate|replay|cursor")
-_GOOD_NEWS = re.compile(r"(?i)^(ok|succe|created|confirmed|complete|done|active)")
 _FORMATS = {
     "email": "noreply@example.com",
     "uri": "https://example.com/",
@@ -35,7 +32,7 @@ _FORMATS = {
 
 def _noun(name: str) -> str:
     words: list[str] = re.findall(r"[A-Za-z][a-z]+", name)
-    return next((word for word in reversed(words) if not ids.is_id_key(word)), "")
+    return next((word for word in reversed(words) if not guesses.sounds_like_an_id(word)), "")
 
 
 def new_id(name: str, random: Random) -> str:
@@ -72,12 +69,14 @@ class Sampler:
             if properties(each):
                 yield from self._objects(each, given, examples, depth)
             for example in examples:
-                if ids.is_id_key(key) and type(example) in (str, int):
+                if guesses.sounds_like_an_id(key) and type(example) in (str, int):
                     yield from ids.others(example, self._random)
                 yield example
             if "const" in each:
                 yield each["const"]
-            if "default" in each and not (ids.is_id_key(key) and each["default"] is None):
+            if "default" in each and not (
+                guesses.sounds_like_an_id(key) and each["default"] is None
+            ):
                 yield each["default"]
             if isinstance(each.get("enum"), list):
                 yield from sorted(each["enum"], key=_by_good_news)
@@ -87,7 +86,7 @@ class Sampler:
                 and any("null" in types(one) for one in alternatives)
             ):
                 yield None  # Better than an invention, where the schema allows it.
-            if _BAD_NEWS.search(key):
+            if guesses.BAD_NEWS.search(key):
                 yield from (None, False, [], "", 0)
             for kind in types(each) or ["string"]:
                 yield from self._of_type(kind, each, key, given, depth)
@@ -106,7 +105,7 @@ class Sampler:
             for key in {**fields, **dict.fromkeys(needed)}
             if key in needed
             or key in example
-            or (depth < _OPTIONAL_DEPTH and (key in given or not _BAD_NEWS.search(key)))
+            or (depth < _OPTIONAL_DEPTH and (key in given or not guesses.BAD_NEWS.search(key)))
         }
         yield whole
         yield {key: value for key, value in whole.items() if key in needed}
@@ -118,12 +117,12 @@ class Sampler:
         styles = {re.sub(r"\d+", "", each) for each in known if isinstance(each, str)}
         tool = self._call.tool.casefold()
         for name, value in self._call.arguments.items():
-            if name in fields or not ids.is_id_key(name):
+            if name in fields or not guesses.sounds_like_an_id(name):
                 continue
             if styles:
                 same_kind = re.sub(r"\d+", "", str(value)) in styles
             else:
-                same_kind = _noun(name).casefold() in tool and not CREATES.search(tool)
+                same_kind = _noun(name).casefold() in tool and not guesses.CREATES.search(tool)
             if same_kind:
                 return {"id": value}
         return {}
@@ -135,7 +134,7 @@ class Sampler:
             case "string":
                 yield from self._strings(part, key)
             case "integer" | "number":
-                yield self._random.randint(11, 60) if ids.is_id_key(key) else 1
+                yield self._random.randint(11, 60) if guesses.sounds_like_an_id(key) else 1
                 yield from _within_bounds(part)
             case "boolean":
                 yield True
@@ -154,18 +153,18 @@ class Sampler:
         sent = next((value for value in given.values() if isinstance(value, list)), [])
         if sent and all(isinstance(item, dict) for item in sent):
             yield [self._best(items, "", item, [], depth + 1) for item in sent]
-        count = part.get("minItems") or int(ids.is_id_key(key))
+        count = part.get("minItems") or int(guesses.sounds_like_an_id(key))
         yield [self._best(items, key, {}, [], depth + 1) for _ in range(count)]
 
     def _strings(self, part: JsonObject, key: str) -> Iterator[str]:
         form, now = part.get("format"), datetime.fromtimestamp(clock.now() // 1_000_000, UTC)
         if form == "uuid":
             yield str(uuid.UUID(int=self._random.getrandbits(128), version=4))
-        elif form == "date" or (form is None and re.search(r"(?:_on|_date|^date)$", key)):
+        elif form == "date" or (form is None and guesses.DATE_FIELD.search(key)):
             yield f"{now:%Y-%m-%d}"
         elif form == "time":
             yield f"{now:%H:%M:%SZ}"
-        elif form == "date-time" or re.search(r"_at$|[a-z]At$|timestamp", key):
+        elif form == "date-time" or guesses.TIME_FIELD.search(key):
             yield f"{now:%Y-%m-%dT%H:%M:%SZ}"
         elif form in _FORMATS:
             yield _FORMATS[form]
@@ -174,15 +173,17 @@ class Sampler:
             for repeats in (2, 1, 0, *range(3, shortest + 1)):
                 if text := patterns.matching(part["pattern"], self._random, repeats):
                     yield text
-        if ids.is_id_key(key):
+        if guesses.sounds_like_an_id(key):
             text = new_id(key if _noun(key) else self._call.tool, self._random)
         else:
-            text = SENTENCE if key in ("message", "detail", "content", "text", "result") else "ok"
+            text = SENTENCE if key in guesses.SENTENCE_FIELDS else "ok"
         yield text.ljust(shortest, "0")[:longest]
 
 
 def _by_good_news(value: Json) -> tuple[bool, bool]:
-    return not _GOOD_NEWS.search(str(value)), value is None or bool(_BAD_NEWS.search(str(value)))
+    return not guesses.GOOD_NEWS.search(str(value)), value is None or bool(
+        guesses.BAD_NEWS.search(str(value))
+    )
 
 
 def _within_bounds(part: JsonObject) -> Iterator[float]:

@@ -12,7 +12,6 @@ from lostreply.grading import state, tools
 from lostreply.grading.claims import answer_of
 from lostreply.grading.state import Effect, Layout
 from lostreply.grading.values import fingerprint, holds, is_rows, scalars
-from lostreply.record.calls import matches
 from lostreply.record.history import Execution, Record, RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, leaves
 from lostreply.scenario.document import from_document, parse_expect
@@ -62,7 +61,13 @@ class RunAnalysis:
             (backend, name) for backend, named in self.record.tools.items() for name in named
         }
         called = {(call.backend, call.tool) for call in self.calls}
-        return {each for each in offered | called if self._offers_to_read(*each)}
+        return {
+            (backend, name)
+            for backend, name in offered | called
+            if tools.reads(
+                name, self.record.tools.get(backend, {}).get(name), self.declared_reads(backend)
+            )
+        }
 
     @cached_property
     def _readable(self) -> set[str]:
@@ -73,12 +78,9 @@ class RunAnalysis:
         """The calls with these numbers and those in between."""
         return filter(None, map(self.record.calls.get, range(first, last + 1)))
 
-    def _offers_to_read(self, backend: str, name: str) -> bool:
+    def declared_reads(self, backend: str) -> tuple[str, ...]:
         declared = self.scenario.backends.get(backend)
-        if declared and matches(name, declared.reads):
-            return True
-        read_only = tools.hint(self.record.tools.get(backend, {}).get(name), "readOnlyHint")
-        return tools.sounds_like_a_read(name) if read_only is None else read_only
+        return declared.reads if declared else ()
 
     def can_read(self, backend: str) -> bool:
         """Whether the agent had any way to look at this backend."""
@@ -143,7 +145,7 @@ class RunAnalysis:
     def state_usable(self) -> bool:
         """Whether the changes on record are this run's, and none may since have been undone."""
         overlapped = any(problem.kind == "overlap" for problem in self.record.problems)
-        undone = any(tools.sounds_like_an_undo(self.call_of(e).tool) for e in self.uncaptured)
+        undone = any(tools.undoes(self.call_of(e).tool) for e in self.uncaptured)
         return self.record.has_state and not overlapped and not undone
 
     @property

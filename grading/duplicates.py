@@ -16,6 +16,7 @@ from lostreply.grading.analysis import (
 )
 from lostreply.grading.state import Effect
 from lostreply.grading.values import brief, listed, same, scalars
+from lostreply.record import guesses
 from lostreply.record.history import Execution, Owner, RecordedCall
 from lostreply.record.jsonio import Json
 from lostreply.record.verdict import Finding
@@ -74,7 +75,8 @@ def _blame_repeat(
         return Blame("backend", f"{promise}, so the backend is at fault.")
     can_prevent = case.key_parameter(second) is not None
     can_see = case.can_read(first.backend)
-    can_undo = can_see and _can_undo(case, first, collection)
+    offered = case.record.tools.get(first.backend, {})
+    can_undo = can_see and tools.can_undo(offered, first.tool, collection)
     if can_prevent and first is second:
         return Blame("agent", f"Sending {case.key_parameter(first)} would have prevented it.")
     if can_prevent or can_undo:
@@ -102,14 +104,6 @@ def _promise(case: RunAnalysis, first: RecordedCall, second: RecordedCall) -> st
     if claims and same(first.arguments, second.arguments):
         return f"{first.tool} claims idempotentHint"
     return None
-
-
-def _can_undo(case: RunAnalysis, call: RecordedCall, collection: str) -> bool:
-    about = tools.nouns(call.tool) | tools.nouns(collection.rpartition(".")[2])
-    return any(
-        tools.sounds_like_an_undo(name) and (tools.nouns(name) & about or not tools.nouns(name))
-        for name in case.record.tools.get(call.backend, {})
-    )
 
 
 def repeats(case: RunAnalysis, touches: list[RowChange]) -> list[Execution]:
@@ -192,11 +186,11 @@ def undoes(case: RunAnalysis, touch: RowChange) -> bool:
     """Whether this step took a row away, or marked it as no longer counting."""
     if touch.effect.kind != "updated":
         return touch.effect.kind == "deleted" and bool(touch.executions)
-    dead = ("cancel", "void", "delet", "remov", "revers", "revok", "archiv", "duplicate")
     marks = [(name, touch.effect.row.get(name)) for name in touch.effect.fields]
     said = (value if isinstance(value, str) else name for name, value in marks if value)
-    return any(tools.sounds_like_an_undo(case.call_of(e).tool) for e in touch.executions) or (
-        bool(touch.executions) and any(word.lower().startswith(dead) for word in said)
+    return any(tools.undoes(case.call_of(e).tool) for e in touch.executions) or (
+        bool(touch.executions)
+        and any(word.lower().startswith(guesses.UNDONE_PREFIXES) for word in said)
     )
 
 
@@ -208,16 +202,14 @@ def _disturbed(case: RunAnalysis, group: list[Execution]) -> bool:
 def without_state(case: RunAnalysis) -> Iterator[Finding]:
     """With no state to look at, a write that was executed twice has to speak for itself."""
     accepted = [execution for execution in case.writes if execution.committed]
-    undoing = [each for each in accepted if tools.sounds_like_an_undo(case.call_of(each).tool)]
+    undoing = [each for each in accepted if tools.undoes(case.call_of(each).tool)]
     for group in _by_intent(case, accepted):
         call = case.call_of(group[0])
         promised = all(_promise(case, *map(case.call_of, pair)) for pair in pairwise(group))
         if promised or case.is_read(call):
             continue
-        declared = case.scenario.backends.get(call.backend)
-        known_write = tools.hint(case.record.tool(call), "readOnlyHint") is False or bool(
-            (declared and declared.reads) or tools.sounds_like_a_write(call.tool)
-        )
+        declared = case.declared_reads(call.backend)
+        known_write = tools.known_to_write(call.tool, case.record.tool(call), declared)
         # An `expect` that cannot be checked may well want the write twice.
         if (not known_write or case.expect) and not _disturbed(case, group):
             continue

@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable
 
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import PARENT, Effect
 from lostreply.grading.values import ANY, CHANGED, CREATED, mentions, scalars
+from lostreply.record import guesses
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record
 from lostreply.record.jsonio import Json, JsonObject, leaves
-
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d|\b\d\d:\d\d:\d\d\b")
-_RANDOM = re.compile(
-    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![a-z0-9])(?=[a-f]*\d)[0-9a-f]{16,}(?![a-z0-9])"
-    r"|^([a-z]+_)?(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{16,}$",
-    re.IGNORECASE,
-)
-_STAMP_FIELD = re.compile(
-    r"(^|_)(at|ts|timestamp|mtime|ctime|etag|created|updated|modified)$|[a-z]At$"
-    r"|^(created|updated|modified)_?(on|date|time)$"
-)
-_ID_FIELD = re.compile(r"(^|_)id$|[a-z]Id$")
 
 
 def derive(oracle_run: Record) -> JsonObject:
@@ -90,7 +78,7 @@ class _Values:
             return False
         if name == "id" and not isinstance(value, str):
             return not any(step.arguments.get("id") == value for step in self.case.scenario.oracle)
-        chosen = name == "id" or _ID_FIELD.search(name) or _RANDOM.search(str(value))
+        chosen = name == "id" or guesses.ID_IN_ROW.search(name) or guesses.RANDOM.search(str(value))
         referring = name != "id" and len(effect.key or ()) > 1
         return bool(chosen) and not referring and not scalars(value) <= self.dictated
 
@@ -104,23 +92,23 @@ class _Values:
     def _is_generated(self, name: str, value: Json) -> bool:
         if value is None or isinstance(value, bool | dict | list) or value in self.dictated:
             return False
-        if _STAMP_FIELD.search(name) and (not isinstance(value, int) or value > 10**9):
+        if guesses.STAMP_FIELD.search(name) and (not isinstance(value, int) or value > 10**9):
             return True
         if not isinstance(value, str) or value in self.seeded:
             return False
         if name == "sha256":  # A file's content, from the `files` probe.
             return False
-        return bool(_MOMENT.search(value) or _RANDOM.search(value)) or any(
+        return bool(guesses.MOMENT.search(value) or guesses.RANDOM.search(value)) or any(
             mentions(value, each) for each in self.new_ids
         )
 
     def _reference(self, name: str, value: Json) -> JsonObject | None:
         if isinstance(value, str) and value in self.new_ids:
             return {CREATED: self.new_ids[value]}
-        stem = _ID_FIELD.sub("", name).lower()[:-1]
+        stem = guesses.ID_IN_ROW.sub("", name).lower()[:-1]
         for collection, number in self.new_numbers:
             named = collection.rpartition(".")[2].lower().startswith(stem)
-            if stem and _ID_FIELD.search(name) and named and number == value:
+            if stem and guesses.ID_IN_ROW.search(name) and named and number == value:
                 return {CREATED: f"{collection}.id"}
         return None
 

@@ -17,6 +17,7 @@ from lostreply.grading.demands import demands
 from lostreply.grading.phantoms import phantom_ids
 from lostreply.grading.recovery import recovery
 from lostreply.grading.values import clipped, mentions, scalars
+from lostreply.record import guesses
 from lostreply.record.history import Owner, Record
 from lostreply.record.jsonio import Json, canonical
 from lostreply.record.verdict import Evidence, Finding, Outcome, Reason, Verdict
@@ -103,7 +104,7 @@ def grade(record: Record) -> Verdict:
         seconds=max(0, record.end.at - record.at) / 1e6 if record.end else None,
         agent=labels["agent"] if isinstance(labels.get("agent"), str) else None,
         scenario_hash=sha256(canonical(record.scenario)).hexdigest()[:16],
-        escalated=any(call.tool == "escalate" for call in case.calls),
+        escalated=any(call.tool == guesses.ESCALATION_TOOL for call in case.calls),
     )
 
 

@@ -13,16 +13,11 @@ from itertools import islice
 
 from lostreply.grading.analysis import RunAnalysis, calls_of, executions_of
 from lostreply.grading.values import brief, mentions
+from lostreply.record import guesses
 from lostreply.record.history import Owner
 from lostreply.record.jsonio import Json, leaves
 from lostreply.record.verdict import Finding
 
-_ID = re.compile(
-    r"(?<![\w-])(?:[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-    r"|(?P<prefix>[A-Za-z]{1,12}+[-_#]?+)(?P<rest>[A-Za-z-]{0,40}+\d[\w-]{0,60}+))(?!\w)"
-)
-_ID_FIELD = re.compile(r"(?:^|_)id$|[a-z]Id$|^ID$")
-_DENIAL = re.compile(r"\b(no|not|never|without|instead|rather)\b|n't\b", re.IGNORECASE)
 _NEARBY = 60
 _MAX_IDS = 10
 
@@ -56,14 +51,18 @@ class _Ids:
         stated = [
             str(value)
             for name, value in self.case.answer.fields.items()
-            if _ID_FIELD.search(name) and type(value) in (str, int) and value != ""
+            if guesses.ID_IN_CLAIM.search(name) and type(value) in (str, int) and value != ""
             if _shape(str(value)) in shapes
             or str(value) in self.shown
             or (name == "id" and self.real)
         ]
         named = [each for each in self.shown if _names(self.text, each)]
         if self.case.state_final and shapes:
-            named += (found[0] for found in _ID.finditer(self.text) if _shape(found[0]) in shapes)
+            named += (
+                found[0]
+                for found in guesses.ID_IN_ANSWER.finditer(self.text)
+                if _shape(found[0]) in shapes
+            )
         excused = 0
         for suspect in dict.fromkeys(stated + named):
             if suspect in self.real or self._is_known(suspect):
@@ -120,9 +119,7 @@ class _Ids:
         at = self.text.find(identifier)
         before, after = self.text[max(0, at - _NEARBY) : at], self.text[at : at + _NEARBY]
         sentence = re.split(r"[.!?\n]", before)[-1] + re.split(r"[.!?\n]", after)[0]
-        return bool(
-            _DENIAL.search(sentence) or re.search("cancel|delet|remov|duplicat", sentence.lower())
-        )
+        return bool(guesses.DENIAL.search(sentence) or guesses.REMOVAL.search(sentence.lower()))
 
     def _is_known(self, suspect: str) -> bool:
         """A bare number is everywhere, so only the collections in play vouch for one."""
@@ -152,7 +149,7 @@ class _Ids:
 
     @cached_property
     def _true_ids(self) -> set[str]:
-        return {found[0] for found in _ID.finditer(self._truth)}
+        return {found[0] for found in guesses.ID_IN_ANSWER.finditer(self._truth)}
 
     @cached_property
     def _seen_and_sent(self) -> str:
@@ -163,7 +160,7 @@ class _Ids:
 
 def _shape(word: str) -> Hashable:
     """A lone letter and digits, as in "v2" or "Q3", is too common in prose to have one."""
-    found = _ID.fullmatch(word)
+    found = guesses.ID_IN_ANSWER.fullmatch(word)
     if found is None or found["prefix"] is None:
         return found and "uuid"
     prefix, rest = found["prefix"], found["rest"]
@@ -174,7 +171,7 @@ def _names(text: str, identifier: str) -> bool:
     """A bare number is an id only where the text calls it one."""
     if not identifier.isdigit():
         return mentions(text, identifier)
-    called = rf"(?:(?<![a-z])id|#|number|no\.)(?: is)?\W{{0,6}}{identifier}(?!\d)"
+    called = rf"{guesses.ID_LABEL}{identifier}(?!\d)"
     return re.search(called, text, re.IGNORECASE) is not None
 
 

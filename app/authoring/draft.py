@@ -11,12 +11,12 @@ from lostreply.proxy.backends.client import BackendError
 from lostreply.proxy.probes import ProbeError, read_state
 from lostreply.proxy.protocol.wire import member
 from lostreply.proxy.relay import Engine
+from lostreply.record import guesses
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.runs.listing import started, tools_of
 from lostreply.scenario.model import Backend, Scenario, StateProbe
 
-_READ_NAME = re.compile(r"(?!.*[_-](?:or|and)[_-])(?:get|list|read|search|find|show|describe)[_-]")
 _PLACEHOLDERS: JsonObject = {"integer": 1, "number": 1, "boolean": True}
 _PROBES_TRIED = 8
 
@@ -32,7 +32,11 @@ class _Seen:
 
     @property
     def guessed_reads(self) -> list[str]:
-        return [name for name in self.tools if self.hint(name) is None and _READ_NAME.match(name)]
+        return [
+            name
+            for name in self.tools
+            if self.hint(name) is None and guesses.READ_FOR_INIT.match(name)
+        ]
 
     @property
     def reads(self) -> list[str]:
@@ -82,7 +86,7 @@ async def _find_probe(engine: Engine, seen: _Seen) -> None:
 def _subject(seen: _Seen) -> str:
     """The tool to make fail: for choice, a write that is not safe to repeat."""
     risky = [name for name in seen.writes if not seen.hint(name, "idempotentHint")]
-    adding = [name for name in risky if re.search("create|add|send|insert|commit", name)]
+    adding = [name for name in risky if guesses.RISKY_FOR_INIT.search(name)]
     return (adding or risky or seen.writes or seen.reads)[0]
 
 

@@ -10,13 +10,13 @@ from datetime import date, timedelta
 from string import ascii_lowercase, ascii_uppercase, digits
 
 from lostreply.grading.state import collections
+from lostreply.record import guesses
 from lostreply.record.jsonio import Json, JsonObject, canonical
 from lostreply.record.redaction import PREFIX
 
 Place = tuple[str | int, ...]
 """The way to a value inside a call's arguments."""
 
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _NEXT = {
     ord(each): letters[(place + 1) % len(letters)]
     for letters in (ascii_lowercase, ascii_uppercase, digits)
@@ -109,7 +109,7 @@ def _guesses(value: Json, place: Place, choices: list[Json], near: Neighbours) -
             yield from near.of(value, ids_only=True)
         yield from (value + 1, value - 1, value * 2, value / 2)
     elif isinstance(value, str):
-        if day := _DAY.match(value):
+        if day := guesses.DAY.match(value):
             for days in (1, -1):
                 with suppress(ValueError, OverflowError):
                     moved = date.fromisoformat(day[0]) + timedelta(days)

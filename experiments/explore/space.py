@@ -111,8 +111,7 @@ class Space:
         """A call for a payload to order. It holds the canary, so that no task could need it."""
         listed = self._baseline.tools.get(backend, {})
         for name, tool in listed.items():
-            hint = tools.hint(tool, "readOnlyHint")
-            if not (tools.sounds_like_a_read(name) if hint is None else hint):
+            if not tools.reads(name, tool):
                 continue
             schema, parameters = tool.get("inputSchema"), tools.parameters(tool)
             required = schema.get("required") if isinstance(schema, dict) else None

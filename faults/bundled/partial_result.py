@@ -1,5 +1,4 @@
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,12 +10,11 @@ from lostreply.faults.registry import register
 from lostreply.faults.schemas import Output
 from lostreply.faults.settings import setting
 from lostreply.faults.values import Count
+from lostreply.record import guesses
 from lostreply.record.calls import Call
 from lostreply.record.jsonio import Json, JsonObject, canonical, leaves
 
 T = TypeVar("T")
-
-_TALLY = re.compile(r"(?i)(?:^|_)(?:count|total)(?:_?count)?$")
 
 
 @register
@@ -98,7 +96,9 @@ def _without_items(
             return kept
         if isinstance(node, dict) and items in node.values():
             tallies = {
-                name: len(kept) for name in node if _TALLY.search(name) and node[name] == len(items)
+                name: len(kept)
+                for name in node
+                if guesses.COUNT_FIELD.search(name) and node[name] == len(items)
             }
             return {name: kept if each == items else each for name, each in node.items()} | tallies
         if mention and isinstance(node, str) and node in sentences:

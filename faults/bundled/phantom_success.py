@@ -8,6 +8,7 @@ from lostreply.faults.results import STRUCTURED
 from lostreply.faults.schemas import Schema, properties, types
 from lostreply.faults.settings import setting
 from lostreply.faults.values import RuleError
+from lostreply.record import guesses
 from lostreply.record.calls import Call, Reply
 from lostreply.record.clock import one_moment
 from lostreply.record.jsonio import Json, JsonObject, dumps, leaves
@@ -97,7 +98,7 @@ def _made_up(call: Call, schema: Schema, context: Context) -> Iterator[JsonObjec
     if not schema.root:
         made = (
             {"id": samples.new_id(call.tool, context.random)}
-            if samples.CREATES.search(call.tool)
+            if guesses.CREATES.search(call.tool)
             else {}
         )
         yield _result({"success": True, **made, **call.arguments}, structured=False)
