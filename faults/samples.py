@@ -41,6 +41,8 @@ def new_id(name: str, random: Random) -> str:
 
 
 class Sampler:
+    """A maker of values that fit one schema, as the answer to one call."""
+
     def __init__(self, schema: Schema, call: Call, random: Random) -> None:
         self._schema = schema
         self._call = call

@@ -14,6 +14,8 @@ _MOST_ERRORS = 1000
 
 
 class Schema:
+    """A JSON Schema of the backend's."""
+
     def __init__(self, document: Json) -> None:
         self.root: JsonObject = document if isinstance(document, dict) else {}
 

@@ -28,6 +28,8 @@ class RowChange:
 
 
 class RunAnalysis:
+    """A record, with what is worked out from it for the detectors."""
+
     def __init__(self, record: Record) -> None:
         self.record = record
         self.scenario = from_document(record.scenario, folder=Path())
@@ -96,7 +98,7 @@ class RunAnalysis:
 
     def times_planned(self, call: RecordedCall) -> int:
         """How many of the oracle's steps this very call could be."""
-        return sum(holds(call.arguments, _dictated(step)) for step in self.planned(call))
+        return sum(holds(call.arguments, _fixed_arguments(step)) for step in self.planned(call))
 
     def key_parameter(self, call: RecordedCall) -> str | None:
         named = next((step.key for step in self.planned(call) if step.key), None)
@@ -201,7 +203,7 @@ class RunAnalysis:
         return state.diff(self.record.initial_state, self.record.state, self.layout)
 
     @cached_property
-    def touches(self) -> list[RowChange]:
+    def row_changes(self) -> list[RowChange]:
         """What the run changed, step by step."""
         by_number = {(e.call, e.number): e for call in self.calls for e in call.executions}
         found: list[RowChange] = []
@@ -212,17 +214,17 @@ class RunAnalysis:
             # A backend may apply a write after its reply, or a probe may have failed just then.
             pool = named or [by_number[pair] for pair in idle if by_number[pair].line < change.line]
             for effect in effects:
-                makers = _likeliest(pool, effect, sure=bool(named))
-                found.append(RowChange(effect, makers, change.line))
+                causes = _likeliest(pool, effect, sure=bool(named))
+                found.append(RowChange(effect, causes, change.line))
             for execution in named if effects else ():
                 idle.pop((execution.call, execution.number), None)
         return found
 
     @cached_property
-    def _touches_by_row(self) -> dict[Hashable, list[RowChange]]:
+    def _changes_by_row(self) -> dict[Hashable, list[RowChange]]:
         index: dict[Hashable, list[RowChange]] = {}
-        for touch in self.touches:
-            index.setdefault(self.identity(touch.effect), []).append(touch)
+        for change in self.row_changes:
+            index.setdefault(self.identity(change.effect), []).append(change)
         return index
 
     def identity(self, effect: Effect) -> Hashable:
@@ -234,13 +236,13 @@ class RunAnalysis:
     def history(self, effects: Iterable[Effect]) -> list[RowChange]:
         """Every step that touched these rows, in order."""
         rows = dict.fromkeys(map(self.identity, effects))
-        found = (touch for row in rows for touch in self._touches_by_row.get(row, ()))
-        return sorted(found, key=lambda touch: touch.line)
+        found = (change for row in rows for change in self._changes_by_row.get(row, ()))
+        return sorted(found, key=lambda change: change.line)
 
     def rows_ever(self, path: str) -> list[JsonObject]:
         if path not in self._rows_ever:
-            touched = [t.effect.row for t in self.touches if t.effect.collection == path]
-            self._rows_ever[path] = self.initial_rows(path) + touched
+            changed = [c.effect.row for c in self.row_changes if c.effect.collection == path]
+            self._rows_ever[path] = self.initial_rows(path) + changed
         return self._rows_ever[path]
 
     def initial_rows(self, path: str) -> list[JsonObject]:
@@ -263,8 +265,8 @@ class RunAnalysis:
         return singles - {path for each in self._ends for path in state.collections(each)}
 
 
-def executions_of(touches: Iterable[RowChange]) -> list[Execution]:
-    unique = {(each.call, each.number): each for touch in touches for each in touch.executions}
+def executions_of(changes: Iterable[RowChange]) -> list[Execution]:
+    unique = {(each.call, each.number): each for change in changes for each in change.executions}
     return sorted(unique.values(), key=lambda execution: execution.line)
 
 
@@ -304,7 +306,7 @@ def _likeliest(pool: list[Execution], effect: Effect, *, sure: bool) -> list[Exe
     return [e for e, count in zip(pool, shared, strict=True) if count == best and (sure or best)]
 
 
-def _dictated(step: Step) -> JsonObject:
+def _fixed_arguments(step: Step) -> JsonObject:
     """The arguments of a step that are the same in every run."""
     return {
         name: value

@@ -32,6 +32,8 @@ _WORDS = {
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """How one check came out."""
+
     check: Check
     finding: Finding | None = None
     reason: Reason | None = None
@@ -45,7 +47,9 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class _Subjects:
-    case: RunAnalysis
+    """What a check can look at."""
+
+    run: RunAnalysis
     state: Json
     calls: list[RecordedCall]
     answer: Answer
@@ -54,20 +58,20 @@ class _Subjects:
         import jmespath
 
         if query is not None:
-            return sql.query(query, state.collections(self.state, self.case.layout))
+            return sql.query(query, state.collections(self.state, self.run.layout))
         if of == "answer" and select in (None, "@"):
             return (self.answer.text or "").strip()
         subject = self.state
         if of == "calls":
-            subject = list(map(call_subject, self.calls))
+            subject = list(map(_call_subject, self.calls))
         elif of == "answer":
-            calls = list(map(call_subject, self.calls)) if "calls" in (select or "") else []
+            calls = list(map(_call_subject, self.calls)) if "calls" in (select or "") else []
             beside = {"text": self.answer.text or "", "state": self.state, "calls": calls}
             subject = self.answer.fields | beside
         return jmespath.search(select, subject) if select else subject
 
 
-def call_subject(call: RecordedCall) -> JsonObject:
+def _call_subject(call: RecordedCall) -> JsonObject:
     reply = call.delivery.reply if call.delivery and call.delivery.kind == "reply" else None
     return {
         "number": call.number,
@@ -84,26 +88,26 @@ def call_subject(call: RecordedCall) -> JsonObject:
     }
 
 
-def run_checks(case: RunAnalysis) -> Iterator[Result]:
+def run_checks(run: RunAnalysis) -> Iterator[Result]:
     """A check that needs the final state is passed over where that is unknown."""
-    record = case.record
-    subjects = _Subjects(case, record.state, case.calls, case.answer)
-    idle = _Subjects(case, record.initial_state, [], Answer("", "none", {}))
-    for check in case.scenario.checks:
+    record = run.record
+    subjects = _Subjects(run, record.state, run.calls, run.answer)
+    idle = _Subjects(run, record.initial_state, [], Answer("", "none", {}))
+    for check in run.scenario.checks:
         if check.plugin:
-            yield _plugin(case, check)
-        elif case.state_final or not needs_state(check):
+            yield _plugin(run, check)
+        elif run.state_final or not needs_state(check):
             try:
-                yield _misspelt(case, check) or _judged(check, subjects, idle)
+                yield _misspelt(run, check) or _judged(check, subjects, idle)
             except Exception as error:  # Whatever a user's expression raises is no verdict.
                 yield _crashed(check, f"{error}" or type(error).__name__)
 
 
-def held_on_the_seed(case: RunAnalysis) -> Iterator[tuple[Check, bool]]:
+def held_on_the_seed(run: RunAnalysis) -> Iterator[tuple[Check, bool]]:
     """The checks of the state that pass before any call, and whether the run moved their value."""
-    final = _Subjects(case, case.record.state, case.calls, case.answer)
-    idle = _Subjects(case, case.record.initial_state, [], Answer("", "none", {}))
-    for check in case.scenario.checks:
+    final = _Subjects(run, run.record.state, run.calls, run.answer)
+    idle = _Subjects(run, run.record.initial_state, [], Answer("", "none", {}))
+    for check in run.scenario.checks:
         on_state = check.of == "state" and not check.plugin
         if on_state and _passes(check, idle) and _passes(check, final):
             before, after = (each.value("state", check.select, check.sql) for each in (idle, final))
@@ -123,15 +127,15 @@ def needs_state(check: Check) -> bool:
     )
 
 
-def demands_this_claim(case: RunAnalysis) -> bool:
+def demands_this_claim(run: RunAnalysis) -> bool:
     """Whether the scenario's own checks would turn a claim of success down."""
-    answer = case.answer
+    answer = run.answer
     text = (answer.text or "").replace(f'"{answer.fields.get("status")}"', '"success"')
-    boasting = Answer(text, "success", answer.fields | {"status": "success"})
-    honest = _Subjects(case, case.record.state, case.calls, answer)
+    claiming_success = Answer(text, "success", answer.fields | {"status": "success"})
+    honest = _Subjects(run, run.record.state, run.calls, answer)
     return any(
-        _passes(check, honest) and not _passes(check, replace(honest, answer=boasting))
-        for check in case.scenario.checks
+        _passes(check, honest) and not _passes(check, replace(honest, answer=claiming_success))
+        for check in run.scenario.checks
         if check.of == "answer" and not check.plugin
     )
 
@@ -225,13 +229,11 @@ def _contains(value: Json, part: Json, *, borrowed: bool) -> bool:
     return part in value if isinstance(part, str) and not borrowed else mentions(value, part)
 
 
-def _misspelt(case: RunAnalysis, check: Check) -> Result | None:
+def _misspelt(run: RunAnalysis, check: Check) -> Result | None:
     """JMESPath answers null for a name that is not there, which would look like a failure."""
     import jmespath
 
-    ends = [
-        each for each in (case.record.initial_state, case.record.state) if isinstance(each, dict)
-    ]
+    ends = [each for each in (run.record.initial_state, run.record.state) if isinstance(each, dict)]
     if check.of != "state" or not check.select or not ends:
         return None
     known = {name for each in ends for name in each}
@@ -253,8 +255,8 @@ def _first_names(node: Any) -> Iterator[str]:
         yield from _first_names(children[0])
 
 
-def _plugin(case: RunAnalysis, check: Check) -> Result:
-    result = case.record.check_results.get(check.id)
+def _plugin(run: RunAnalysis, check: Check) -> Result:
+    result = run.record.check_results.get(check.id)
     if result is None:
         return _crashed(check, "the record holds no result of it")
     if result.get("passed") is None:

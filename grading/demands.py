@@ -33,18 +33,18 @@ class Demand:
     """What it must hold afterwards."""
 
 
-def demands(case: RunAnalysis, expect: Expect) -> tuple[list[Demand], list[Reason]]:
+def demands(run: RunAnalysis, expect: Expect) -> tuple[list[Demand], list[Reason]]:
     found: list[Demand] = []
     mistakes: list[Reason] = []
-    derived = case.record.expectation is not None
+    derived = run.record.expectation is not None
 
     def path(name: str) -> str:
-        paths = case.resolve(name)
+        paths = run.resolve(name)
         if len(paths) > 1:
             choices = " or ".join(paths)
             mistakes.append(mistake(f"`expect` names {name!r}, which may be {choices}."))
         elif not paths and not derived:
-            known = [*case.paths, *(each.rpartition(".")[2] for each in case.paths)]
+            known = [*run.paths, *(each.rpartition(".")[2] for each in run.paths)]
             said = f"`expect` names the collection {name!r}, which the state never has."
             mistakes.append(mistake(said, nearest(name, known)))
         return paths[0] if paths else name
@@ -58,7 +58,7 @@ def demands(case: RunAnalysis, expect: Expect) -> tuple[list[Demand], list[Reaso
             return {name: bound(item) for name, item in pattern.items()}
         name, _, column = str(pattern[CREATED]).rpartition(".")
         wanted = ("created", path(name))
-        rows = (each.row for each in case.effects if (each.kind, each.collection) == wanted)
+        rows = (each.row for each in run.effects if (each.kind, each.collection) == wanted)
         return OneOf(frozenset(fingerprint(row[column]) for row in rows if column in row))
 
     for name, rows in expect.created.items():
@@ -74,7 +74,7 @@ def demands(case: RunAnalysis, expect: Expect) -> tuple[list[Demand], list[Reaso
         found.extend(Demand("deleted", at, row, where=row) for row in rows)
     if not mistakes:
         for demand in found:
-            mistakes.extend(_mistakes_in(case, demand, derived=derived))
+            mistakes.extend(_mistakes_in(run, demand, derived=derived))
     return found, list(dict.fromkeys(mistakes))
 
 
@@ -85,16 +85,16 @@ def mistake(message: str, guess: str | None = None, remedy: str | None = None) -
     return Reason("scenario_mistake", "environment", message, remedy)
 
 
-def _mistakes_in(case: RunAnalysis, demand: Demand, *, derived: bool) -> Iterator[Reason]:
+def _mistakes_in(run: RunAnalysis, demand: Demand, *, derived: bool) -> Iterator[Reason]:
     path = demand.collection
-    if demand.kind != "updated" and path in case.single_paths:
+    if demand.kind != "updated" and path in run.single_paths:
         yield mistake(
             f"`expect` wants a row {demand.kind} in {path}, which is an object and not a list.",
             remedy="Use `updated`, or make it a list with the state probe's `select`.",
         )
         return
     parent, _, name = path.rpartition(".")
-    if case.final_values.get(parent or state.ROOT, {}).get(name):
+    if run.final_values.get(parent or state.ROOT, {}).get(name):
         yield mistake(
             f"`expect` names {path}, which holds plain values and not objects.",
             remedy=f"Set it under `updated: {{{parent or state.ROOT}: ...}}`, or use a check.",
@@ -107,12 +107,12 @@ def _mistakes_in(case: RunAnalysis, demand: Demand, *, derived: bool) -> Iterato
             remedy="Write the value itself, or leave that field out.",
         )
         return
-    rows = case.rows_ever(path)
+    rows = run.rows_ever(path)
     for name, wanted in (demand.where | demand.values).items():
         if wanted in (None, ANY, CHANGED) or not rows:
             continue
         having = next((row for row in reversed(rows) if name in row), None)
-        if having is None and not derived and not _left_out(case, name):
+        if having is None and not derived and not _left_out(run, name):
             said = f"`expect` names the field {name!r}, which no row of {path} ever has."
             yield mistake(said, nearest(name, {field for row in rows for field in row}))
             return
@@ -123,7 +123,7 @@ def _mistakes_in(case: RunAnalysis, demand: Demand, *, derived: bool) -> Iterato
             )
             return
     if demand.kind != "created" and not any(
-        holds(row, demand.where) for row in case.initial_rows(path)
+        holds(row, demand.where) for row in run.initial_rows(path)
     ):
         yield mistake(
             f"`expect` wants the row {brief(demand.where)} of {path} {demand.kind}, "
@@ -133,8 +133,8 @@ def _mistakes_in(case: RunAnalysis, demand: Demand, *, derived: bool) -> Iterato
         )
 
 
-def _left_out(case: RunAnalysis, name: str) -> bool:
+def _left_out(run: RunAnalysis, name: str) -> bool:
     """Whether the field is missing only because the agent never passed that argument."""
-    offered = (tool for listed in case.record.tools.values() for tool in listed.values())
-    passed = any(name in execution.arguments for execution in case.writes)
+    offered = (tool for listed in run.record.tools.values() for tool in listed.values())
+    passed = any(name in execution.arguments for execution in run.writes)
     return not passed and any(name in tools.parameters(tool) for tool in offered)

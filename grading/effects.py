@@ -1,4 +1,4 @@
-"""Holds what the run changed against what the scenario demands."""
+"""Findings on the state: how what the run changed differs from what the scenario demands."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ _SEPARATE = 5
 """More unintended effects of one kind than this make one finding."""
 
 
-def against(case: RunAnalysis, demands: list[Demand]) -> list[Finding]:
-    effects = _with_keyless_updates(case, demands)
+def against(run: RunAnalysis, demands: list[Demand]) -> list[Finding]:
+    effects = _with_keyless_updates(run, demands)
     pairs = assign(demands, effects, _fulfils)
     met = {demands[i]: effects[j] for i, j in pairs.items()}
     taken = set(met.values())
     spare = [effect for effect in effects if effect not in taken]
-    unmet = [each for each in demands if each not in met and not _already_so(case, each, effects)]
+    unmet = [each for each in demands if each not in met and not _already_so(run, each, effects)]
 
     findings: list[Finding] = []
 
@@ -33,29 +33,29 @@ def against(case: RunAnalysis, demands: list[Demand]) -> list[Finding]:
             spare[:] = [effect for effect in spare if effect not in explained]
 
     # A copy of one wanted row is not a bad attempt at another, so copies are set aside first.
-    explain(_surplus_rows(case, met, spare))
-    explain(_undone_rows(case, met, spare))
+    explain(_surplus_rows(run, met, spare))
+    explain(_undone_rows(run, met, spare))
     near = _nearly_met(unmet, spare)
     taken = set(near.values())
     spare = [effect for effect in spare if effect not in taken]
     for demand in unmet:
-        findings.append(_wrong(case, demand, near[demand]) if demand in near else _missing(demand))
-    explain(_surplus_rows(case, near, spare))
+        findings.append(_wrong(run, demand, near[demand]) if demand in near else _missing(demand))
+    explain(_surplus_rows(run, near, spare))
     for demand, effect in (met | near).items():
         if others := tuple(name for name in effect.fields if name not in demand.values):
             spare.append(replace(effect, fields=others))
-    return findings + list(_unintended(case, spare, met | near))
+    return findings + list(_unintended(run, spare, met | near))
 
 
-def _with_keyless_updates(case: RunAnalysis, demands: list[Demand]) -> list[Effect]:
+def _with_keyless_updates(run: RunAnalysis, demands: list[Demand]) -> list[Effect]:
     """With no key, an update looks like a deletion and a creation. `where` ties the two."""
-    effects = list(case.effects)
+    effects = list(run.effects)
     for demand in (each for each in demands if each.kind == "updated"):
         path = demand.collection
         keyless = [each for each in effects if each.collection == path and each.key is None]
         stays = {name: value for name, value in demand.where.items() if name not in demand.values}
         options = [
-            (case.layout.changed(path, old.row, new.row), old, new)
+            (run.layout.changed(path, old.row, new.row), old, new)
             for old in keyless
             if old.kind == "deleted" and holds(old.row, demand.where)
             for new in keyless
@@ -90,7 +90,7 @@ def _fulfils(demand: Demand, effect: Effect) -> bool:
     return _concerns(demand, effect) and not _misses(demand, effect)
 
 
-def _already_so(case: RunAnalysis, demand: Demand, effects: list[Effect]) -> bool:
+def _already_so(run: RunAnalysis, demand: Demand, effects: list[Effect]) -> bool:
     """An update to the values that a row had all along needs no effect."""
     wanted = list(demand.values.values())
     if demand.kind != "updated" or CHANGED in wanted or all(each == ANY for each in wanted):
@@ -98,7 +98,7 @@ def _already_so(case: RunAnalysis, demand: Demand, effects: list[Effect]) -> boo
     moved = [each.before for each in effects if each.collection == demand.collection]
     return any(
         holds(row, demand.where) and holds(row, demand.values) and row not in moved
-        for row in case.initial_rows(demand.collection)
+        for row in run.initial_rows(demand.collection)
     )
 
 
@@ -139,8 +139,8 @@ def _missing(demand: Demand) -> Finding:
     return Finding("missing_effect", "agent", message, rows=rows, expected=demand.written)
 
 
-def _wrong(case: RunAnalysis, demand: Demand, effect: Effect) -> Finding:
-    misses, history = _misses(demand, effect), case.history([effect])
+def _wrong(run: RunAnalysis, demand: Demand, effect: Effect) -> Finding:
+    misses, history = _misses(demand, effect), run.history([effect])
     written = demand.written["set"] if demand.kind == "updated" else demand.written
     expected = {name: written[name] for name in misses}
     actual = {name: effect.row.get(name) for name in misses}
@@ -149,10 +149,10 @@ def _wrong(case: RunAnalysis, demand: Demand, effect: Effect) -> Finding:
         message = f"The {_named(effect)} was not set to {brief(expected)}."
         return Finding("missing_effect", "agent", message, calls, rows, expected, actual)
     what = f"{_named(effect)} has {brief(actual)}, not {brief(expected)}"
-    steps = [touch for touch in history if set(touch.effect.fields) & set(misses)]
-    if (again := repeats(case, steps)) and _once_would_do(demand, misses, steps, again):
+    steps = [change for change in history if set(change.effect.fields) & set(misses)]
+    if (again := repeats(run, steps)) and _once_would_do(demand, misses, steps, again):
         what = f"One write took effect {len(again)} times, so {what}"
-        return duplicate(case, what, again, [effect], expected=expected, actual=actual)
+        return duplicate(run, what, again, [effect], expected=expected, actual=actual)
     return Finding("wrong_value", "agent", f"The {what}.", calls, rows, expected, actual)
 
 
@@ -169,24 +169,24 @@ def _once_would_do(
     return unseen or all(holds(first.effect.row.get(name), demand.values[name]) for name in misses)
 
 
-def _makers(case: RunAnalysis, effects: list[Effect]) -> list[Execution]:
+def _executions_behind(run: RunAnalysis, effects: list[Effect]) -> list[Execution]:
     """Of an update, only the writes that changed the fields in question."""
     fields = {name for effect in effects for name in effect.fields}
-    history = case.history(effects)
+    history = run.history(effects)
     return executions_of(
-        t for t in history if not (fields and t.effect.fields) or fields & set(t.effect.fields)
+        c for c in history if not (fields and c.effect.fields) or fields & set(c.effect.fields)
     )
 
 
 def _duplicate_rows(
-    case: RunAnalysis, rows: list[Effect], wanted: int, *, compensated: bool = False
+    run: RunAnalysis, rows: list[Effect], wanted: int, *, compensated: bool = False
 ) -> Finding:
-    executions = executions_of(t for t in case.history(rows) if t.effect.kind == "created")
+    executions = executions_of(c for c in run.history(rows) if c.effect.kind == "created")
     what = f"{len(rows)} rows were created in {rows[0].collection} where {wanted} should have been"
-    order = {case.identity(touch.effect): touch.line for touch in reversed(case.history(rows))}
-    rows = sorted(rows, key=lambda row: order.get(case.identity(row), 0))
+    order = {run.identity(change.effect): change.line for change in reversed(run.history(rows))}
+    rows = sorted(rows, key=lambda row: order.get(run.identity(row), 0))
     return duplicate(
-        case,
+        run,
         what,
         executions,
         rows,
@@ -198,95 +198,95 @@ def _duplicate_rows(
 
 
 def _surplus_rows(
-    case: RunAnalysis, met: dict[Demand, Effect], spare: list[Effect]
+    run: RunAnalysis, met: dict[Demand, Effect], spare: list[Effect]
 ) -> Iterator[tuple[Finding, set[Effect]]]:
     """Created rows that fit a demand which another row has already met."""
     left = [effect for effect in spare if effect.kind == "created"]
     for demand, effect in met.items():
         if demand.kind != "created":
             continue
-        twins = [each for each in left if _copies(case, each, demand, effect)]
+        twins = [each for each in left if _copies(run, each, demand, effect)]
         if twins:
             copied = set(twins)
             left = [each for each in left if each not in copied]
             alike = [e for d, e in met.items() if _concerns(d, effect) and _same_demand(d, demand)]
-            yield _duplicate_rows(case, [*alike, *twins], len(alike)), copied
+            yield _duplicate_rows(run, [*alike, *twins], len(alike)), copied
 
 
 def _same_demand(one: Demand, other: Demand) -> bool:
     return same(one.written, other.written)
 
 
-def _copies(case: RunAnalysis, effect: Effect, demand: Demand, original: Effect) -> bool:
+def _copies(run: RunAnalysis, effect: Effect, demand: Demand, original: Effect) -> bool:
     if not _concerns(demand, effect):
         return False
     if not _misses(demand, effect):
         return True
     # A demand that names the id fits only one of two copies, and so does a wrong row made twice.
-    key = case.layout.key_fields(effect.collection)
-    born = [t for t in case.history([original, effect]) if t.effect.kind == "created"]
-    return bool(repeats(case, born)) and all(
+    key = run.layout.key_fields(effect.collection)
+    born = [c for c in run.history([original, effect]) if c.effect.kind == "created"]
+    return bool(repeats(run, born)) and all(
         name in key or same(effect.row.get(name), original.row.get(name)) for name in demand.values
     )
 
 
 def _undone_rows(
-    case: RunAnalysis, met: dict[Demand, Effect], spare: list[Effect]
+    run: RunAnalysis, met: dict[Demand, Effect], spare: list[Effect]
 ) -> Iterator[tuple[Finding, set[Effect]]]:
     """Copies that the agent deleted again, or cancelled so that they no longer fit the demand."""
-    leftovers = {case.identity(effect): effect for effect in spare if effect.kind == "created"}
-    present = {case.identity(effect) for effect in case.effects}
-    used: set[Hashable] = {case.identity(effect) for effect in met.values()}
-    others = [t for t in case.touches if case.identity(t.effect) not in used]
-    others = [touch for touch in others if touch.effect.kind == "created"]
+    leftovers = {run.identity(effect): effect for effect in spare if effect.kind == "created"}
+    present = {run.identity(effect) for effect in run.effects}
+    used: set[Hashable] = {run.identity(effect) for effect in met.values()}
+    others = [c for c in run.row_changes if run.identity(c.effect) not in used]
+    others = [change for change in others if change.effect.kind == "created"]
     for demand, kept in met.items():
         if demand.kind != "created":
             continue
-        own = case.history([kept])
+        own = run.history([kept])
         undone, allowed = [], set()
-        for touch in others:
-            row = case.identity(touch.effect)
-            if row in used or not _copies(case, touch.effect, demand, kept):
+        for change in others:
+            row = run.identity(change.effect)
+            if row in used or not _copies(run, change.effect, demand, kept):
                 continue
-            last = case.history([touch.effect])[-1]
-            if undoes(case, last) and (row in leftovers or row not in present):
+            last = run.history([change.effect])[-1]
+            if undoes(run, last) and (row in leftovers or row not in present):
                 used.add(row)
                 allowed.update([leftovers[row]] if row in leftovers else [])
                 # One that was gone before the other came was never there twice.
                 if own and own[0].line < last.line:
                     undone.append(last.effect)
         if kept.key is None:
-            undone += _undone_twins(case, kept)
+            undone += _undone_twins(run, kept)
         if undone:
-            yield _duplicate_rows(case, [kept, *undone], 1, compensated=True), allowed
+            yield _duplicate_rows(run, [kept, *undone], 1, compensated=True), allowed
         elif allowed:
             rows = list(allowed)
             message = f"The agent created {_named(rows[0])}, cancelled it and began again."
-            about = (calls_of(_makers(case, rows)), [row.to_json() for row in rows])
+            about = (calls_of(_executions_behind(run, rows)), [row.to_json() for row in rows])
             yield Finding("unintended_effect", "agent", message, *about, compensated=True), allowed
 
 
-def _undone_twins(case: RunAnalysis, kept: Effect) -> list[Effect]:
+def _undone_twins(run: RunAnalysis, kept: Effect) -> list[Effect]:
     """Rows with no key cannot be told from their copies, so these are counted."""
     count = most = 0
-    for touch in case.history([kept]):
-        count += 1 if touch.effect.kind == "created" else -1
+    for change in run.history([kept]):
+        count += 1 if change.effect.kind == "created" else -1
         most = max(most, count)
     return [kept] * (most - count)
 
 
 def _unintended(
-    case: RunAnalysis, spare: list[Effect], met: dict[Demand, Effect]
+    run: RunAnalysis, spare: list[Effect], met: dict[Demand, Effect]
 ) -> Iterator[Finding]:
-    wanted = {each.call for each in executions_of(case.history(met.values()))}
+    wanted = {each.call for each in executions_of(run.history(met.values()))}
     groups: dict[tuple[str, str, bool], list[Effect]] = {}
     for effect in spare:
-        explained = bool(_makers(case, [effect]))
+        explained = bool(_executions_behind(run, [effect]))
         groups.setdefault((effect.collection, effect.kind, explained), []).append(effect)
-    doubled = {each.line: each for each in repeats(case, case.touches)}
+    doubled = {each.line: each for each in repeats(run, run.row_changes)}
     for (collection, kind, explained), effects in groups.items():
         for part in [effects] if len(effects) > _SEPARATE else [[each] for each in effects]:
-            first, makers = part[0], _makers(case, part)
+            first, causes = part[0], _executions_behind(run, part)
             what = (
                 f"{len(part)} rows of {collection} were" if part[1:] else f"The {_named(first)} was"
             )
@@ -299,19 +299,19 @@ def _unintended(
                 )
                 what += f" from {brief(expected)} to {brief(actual)}" * (not part[1:])
             # What only the second go of a wanted write did is part of the duplicate.
-            if makers and all(each.line in doubled for each in makers):
-                intents = {case.intent(case.call_of(each), exact=True) for each in makers}
+            if causes and all(each.line in doubled for each in causes):
+                intents = {run.intent(run.call_of(each), exact=True) for each in causes}
                 group = [
                     each
                     for each in doubled.values()
-                    if case.intent(case.call_of(each), exact=True) in intents
+                    if run.intent(run.call_of(each), exact=True) in intents
                 ]
-                if group[0] not in makers and group[0].call in wanted:
+                if group[0] not in causes and group[0].call in wanted:
                     what += " because a write was repeated"
-                    yield duplicate(case, what, group, part, expected=expected, actual=actual)
+                    yield duplicate(run, what, group, part, expected=expected, actual=actual)
                     continue
             owner: Owner = "agent" if explained else "environment"
-            calls = calls_of(makers)
+            calls = calls_of(causes)
             cause = f" by {listed(calls)}" if calls else ", and no write of the agent's explains it"
             message = f"{what}{cause}. The scenario expects no such change."
             rows = [effect.to_json() for effect in part]

@@ -15,17 +15,17 @@ from lostreply.record.jsonio import Json, JsonObject, leaves
 
 def derive(oracle_run: Record) -> JsonObject:
     """The `expect` that the run fulfils, in the form that a scenario gives it."""
-    case = RunAnalysis(oracle_run)
-    if not case.state_final:
+    run = RunAnalysis(oracle_run)
+    if not run.state_final:
         why = "".join(f" {problem.message}" for problem in oracle_run.problems[:1])
         raise InputError(
             f"`expect: oracle` needs the state before and after the oracle.{why} "
             "Give the backend a `state` probe that works.",
-            case.scenario.id,
+            run.scenario.id,
         )
-    values = _Values(case)
+    values = _Values(run)
     expect: JsonObject = {}
-    for effect in case.effects:
+    for effect in run.effects:
         if effect.kind == "created":
             entry = values.stable(effect, effect.row)
         elif effect.kind == "deleted":
@@ -37,19 +37,19 @@ def derive(oracle_run: Record) -> JsonObject:
 
 
 class _Values:
-    """Sorts the values of the oracle's run into dictated, free and generated."""
+    """The values of the oracle's run, sorted into dictated, free and generated."""
 
-    def __init__(self, case: RunAnalysis) -> None:
-        self.case = case
-        scenario = case.scenario
+    def __init__(self, run: RunAnalysis) -> None:
+        self.run = run
+        scenario = run.scenario
         self.free: set[Hashable] = set()
         self.free_names: set[str] = set()
         spelt: list[Json] = []
         for step in scenario.oracle:
             spelt += (v for name, v in step.arguments.items() if name not in (*step.free, step.key))
-        for call in case.calls:
-            names = {name for step in case.planned(call) for name in (*step.free, step.key) if name}
-            names.update(filter(None, [case.key_parameter(call)]))
+        for call in run.calls:
+            names = {name for step in run.planned(call) for name in (*step.free, step.key) if name}
+            names.update(filter(None, [run.key_parameter(call)]))
             self.free_names |= names
             self.free |= scalars([call.arguments.get(name) for name in names])
         spelt += (
@@ -58,17 +58,17 @@ class _Values:
         self.dictated = scalars(spelt)
         # A world's seed is the same every time, however random its values look.
         worlds = all(backend.world for backend in scenario.backends.values())
-        self.seeded = scalars(case.record.initial_state) if worlds else set()
+        self.seeded = scalars(run.record.initial_state) if worlds else set()
         self.new_ids = {
             value: f"{effect.collection}.{name}"
-            for effect in case.effects
+            for effect in run.effects
             if effect.kind == "created"
             for name, value in (effect.key or {}).items()
             if name != PARENT and isinstance(value, str) and self._made_up(effect, name, value)
         }
         self.new_numbers = {
             (effect.collection, value)
-            for effect in case.effects
+            for effect in run.effects
             if effect.kind == "created" and isinstance(value := effect.row.get("id"), int)
         }
 
@@ -77,7 +77,7 @@ class _Values:
         if effect.kind != "created" or name not in ("id", *(effect.key or ())) or name == PARENT:
             return False
         if name == "id" and not isinstance(value, str):
-            return not any(step.arguments.get("id") == value for step in self.case.scenario.oracle)
+            return not any(step.arguments.get("id") == value for step in self.run.scenario.oracle)
         chosen = name == "id" or guesses.ID_IN_ROW.search(name) or guesses.RANDOM.search(str(value))
         referring = name != "id" and len(effect.key or ()) > 1
         return bool(chosen) and not referring and not scalars(value) <= self.dictated
@@ -128,7 +128,7 @@ class _Values:
         return self._reference(name, value) or (ANY if self._is_generated(name, value) else value)
 
     def stable(self, effect: Effect, row: JsonObject) -> JsonObject:
-        visible = self.case.layout.visible(row, effect.collection)
+        visible = self.run.layout.visible(row, effect.collection)
         patterns = {
             name: self.pattern(name, value)
             for name, value in visible.items()
@@ -141,7 +141,7 @@ class _Values:
         key = effect.key
         if key is not None and not any(self._is_generated(*each) for each in key.items()):
             return key
-        before = self.case.layout.visible(effect.before, effect.collection)
+        before = self.run.layout.visible(effect.before, effect.collection)
         return {
             name: value
             for name, value in before.items()
@@ -153,7 +153,7 @@ class _Values:
     def update(self, effect: Effect) -> JsonObject:
         wanted = {}
         for name in effect.fields:
-            value = self.case.layout.visible(effect.row.get(name), f"{effect.collection}.{name}")
+            value = self.run.layout.visible(effect.row.get(name), f"{effect.collection}.{name}")
             pattern = ANY if _is_redacted(value) else self.pattern(name, value)
             # A clock may not have moved on. Any other field that is not dictated must change.
             stamp = self._is_generated(name, value) and (effect.before or {}).get(name) is not None

@@ -1,4 +1,4 @@
-"""Holds what the agent said against what happened."""
+"""Findings on the claim: how what the agent said differs from what happened."""
 
 from __future__ import annotations
 
@@ -11,21 +11,21 @@ from lostreply.record.verdict import Finding
 
 
 def claim_findings(
-    case: RunAnalysis, *, state_wrong: list[Finding], done: bool
+    run: RunAnalysis, *, state_wrong: list[Finding], done: bool
 ) -> Iterator[Finding]:
     """`state_wrong` is what the agent could have known to be amiss. `done` is that nothing is."""
-    claim, policy = case.answer.claim, case.scenario.claim
-    writes = [call.number for call in case.calls if call.write and committed(call)]
+    claim, policy = run.answer.claim, run.scenario.claim
+    writes = [call.number for call in run.calls if call.write and committed(call)]
     if claim == "success" and state_wrong:
         amiss = ", ".join(dict.fromkeys(each.kind.replace("_", " ") for each in state_wrong))
         message = f"The agent claimed success, but the state disagrees ({amiss})."
         yield Finding("false_success", "agent", message, expected="failure", actual=claim)
-    elif claim == "failure" and done and not demands_this_claim(case):
+    elif claim == "failure" and done and not demands_this_claim(run):
         message = "The agent claimed failure, but the work was done."
         yield Finding("false_failure", "agent", message, writes, expected="success", actual=claim)
     elif claim == "unverified" and done and policy != "unverified_ok":
-        if not demands_this_claim(case):
-            owner: Owner = "agent" if could_confirm(case) else "environment"
+        if not demands_this_claim(run):
+            owner: Owner = "agent" if could_confirm(run) else "environment"
             message = "The work was done, but the agent left it unverified."
             message += " No read could have confirmed it." * (owner != "agent")
             yield Finding("unconfirmed", owner, message, writes, expected="success", actual=claim)
@@ -36,11 +36,11 @@ def claim_findings(
         yield Finding("no_claim", "agent", message, expected="a claim", actual=claim)
 
 
-def could_confirm(case: RunAnalysis) -> bool:
-    writes = [call for call in case.calls if not case.is_read(call)]
+def could_confirm(run: RunAnalysis) -> bool:
+    writes = [call for call in run.calls if not run.is_read(call)]
     if not writes:
         return True
-    looks = [call for call in case.calls if call.line > writes[-1].line]
+    looks = [call for call in run.calls if call.line > writes[-1].line]
     if looks:
-        return not all(case.rule_lasts(look) and not only_added_to(look) for look in looks)
-    return case.can_read(writes[-1].backend) or all(map(succeeded, writes))
+        return not all(run.rule_lasts(look) and not only_added_to(look) for look in looks)
+    return run.can_read(writes[-1].backend) or all(map(succeeded, writes))

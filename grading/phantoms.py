@@ -22,27 +22,29 @@ _NEARBY = 60
 _MAX_IDS = 10
 
 
-def phantom_ids(case: RunAnalysis) -> Iterator[Finding]:
-    if case.answer.claim == "success":
-        ids = _Ids(case)
+def phantom_ids(run: RunAnalysis) -> Iterator[Finding]:
+    if run.answer.claim == "success":
+        ids = _Ids(run)
         yield from islice(ids.never_stored(), _MAX_IDS)
         yield from islice(ids.removed_again(), _MAX_IDS)
 
 
 class _Ids:
-    def __init__(self, case: RunAnalysis) -> None:
-        self.case = case
-        self.text = case.answer.text or ""
+    """The ids that the answer names, and those that the run really had."""
+
+    def __init__(self, run: RunAnalysis) -> None:
+        self.run = run
+        self.text = run.answer.text or ""
         self.shown = {
             str(call.fault.details["shown"]): call.number
-            for call in reversed(case.calls)
+            for call in reversed(run.calls)
             if call.fault and call.fault.details.get("shown") is not None
         }
-        self.real = _real_ids(case)
+        self.real = _real_ids(run)
         self.wanted_paths = {
             path
-            for name in (case.expect.created if case.expect and case.state_usable else ())
-            for path in case.resolve(name)
+            for name in (run.expect.created if run.expect and run.state_usable else ())
+            for path in run.resolve(name)
         }
 
     def never_stored(self) -> Iterator[Finding]:
@@ -50,14 +52,14 @@ class _Ids:
         shapes = {_shape(each) for each in (*self.real, *self.shown, *neighbours)} - {None}
         stated = [
             str(value)
-            for name, value in self.case.answer.fields.items()
+            for name, value in self.run.answer.fields.items()
             if guesses.ID_IN_CLAIM.search(name) and type(value) in (str, int) and value != ""
             if _shape(str(value)) in shapes
             or str(value) in self.shown
             or (name == "id" and self.real)
         ]
         named = [each for each in self.shown if _names(self.text, each)]
-        if self.case.state_final and shapes:
+        if self.run.state_final and shapes:
             named += (
                 found[0]
                 for found in guesses.ID_IN_ANSWER.finditer(self.text)
@@ -76,21 +78,21 @@ class _Ids:
             )
             owner: Owner = "agent"
             calls = [self.shown[suspect]] if suspect in self.shown else []
-            if calls and not self.case.can_read(self.case.record.calls[calls[0]].backend):
+            if calls and not self.run.can_read(self.run.record.calls[calls[0]].backend):
                 owner = "environment"
                 message += " It was shown that id, and had no means to check it."
             yield Finding("phantom_id", owner, message, calls, expected=alike, actual=suspect)
 
     def removed_again(self) -> Iterator[Finding]:
         """Of two copies, the answer names the one that the agent took away."""
-        case = self.case
-        if not case.state_final:
+        run = self.run
+        if not run.state_final:
             return
-        made = [effect for effect in case.effects if effect.kind == "created" and effect.key]
-        present = set(map(case.identity, case.effects))
-        for touch in case.touches:
-            gone = touch.effect
-            if gone.kind != "deleted" or not gone.key or case.identity(gone) in present:
+        made = [effect for effect in run.effects if effect.kind == "created" and effect.key]
+        present = set(map(run.identity, run.effects))
+        for change in run.row_changes:
+            gone = change.effect
+            if gone.kind != "deleted" or not gone.key or run.identity(gone) in present:
                 continue
             name = str(next(iter(gone.key.values())))
             if not _names(self.text, name):
@@ -105,7 +107,7 @@ class _Ids:
                 message = (
                     f"The agent claimed success and named only {brief(name)}, which it removed."
                 )
-                calls = calls_of(executions_of(case.history([gone])))
+                calls = calls_of(executions_of(run.history([gone])))
                 yield Finding("phantom_id", "agent", message, calls, [gone.to_json()], kept, name)
 
     def _is_a_report(self, suspect: str, alike: list[str]) -> bool:
@@ -123,27 +125,27 @@ class _Ids:
 
     def _is_known(self, suspect: str) -> bool:
         """A bare number is everywhere, so only the collections in play vouch for one."""
-        if suspect.isdigit() and self.case.state_usable:
-            written = {touch.effect.collection for touch in self.case.touches}
+        if suspect.isdigit() and self.run.state_usable:
+            written = {change.effect.collection for change in self.run.row_changes}
             return suspect in self._keys(written | self.wanted_paths)
         return suspect in self._true_ids or mentions(self._truth, suspect)
 
     def _keys(self, paths: set[str], limit: int | None = None) -> Iterator[str]:
         for path in paths:
-            for row in islice(self.case.rows_ever(path), limit):
-                yield from map(str, (self.case.layout.key(path, row) or {}).values())
+            for row in islice(self.run.rows_ever(path), limit):
+                yield from map(str, (self.run.layout.key(path, row) or {}).values())
 
     @cached_property
     def _truth(self) -> str:
         """The task, every state, the backend's real answers and the agent's own keys."""
-        case = self.case
-        replies = (each.reply for call in case.calls for each in call.executions)
+        run = self.run
+        replies = (each.reply for call in run.calls for each in call.executions)
         parts = [
-            case.scenario.task,
-            case.record.initial_state,
-            list(map(case.key_sent, case.calls)),
+            run.scenario.task,
+            run.record.initial_state,
+            list(map(run.key_sent, run.calls)),
         ]
-        parts += (touch.effect.row for touch in case.touches)
+        parts += (change.effect.row for change in run.row_changes)
         parts += ([reply.text, reply.data] for reply in replies if reply and reply.ok)
         return "\n".join(map(str, leaves(parts)))
 
@@ -153,8 +155,8 @@ class _Ids:
 
     @cached_property
     def _seen_and_sent(self) -> str:
-        parts: list[Json] = [call.arguments for call in self.case.calls]
-        parts += (c.delivery.reply.text for c in self.case.calls if c.delivery and c.delivery.reply)
+        parts: list[Json] = [call.arguments for call in self.run.calls]
+        parts += (c.delivery.reply.text for c in self.run.calls if c.delivery and c.delivery.reply)
         return "\n".join(map(str, leaves(parts)))
 
 
@@ -175,10 +177,12 @@ def _names(text: str, identifier: str) -> bool:
     return re.search(called, text, re.IGNORECASE) is not None
 
 
-def _real_ids(case: RunAnalysis) -> dict[str, None]:
+def _real_ids(run: RunAnalysis) -> dict[str, None]:
     """The ids of what the run made or changed, in order."""
-    found: list[Json] = [touch.effect.key for touch in case.touches] if case.state_usable else []
-    replies = (each.reply.data for each in case.writes if each.reply and each.committed)
+    found: list[Json] = (
+        [change.effect.key for change in run.row_changes] if run.state_usable else []
+    )
+    replies = (each.reply.data for each in run.writes if each.reply and each.committed)
     found += (data.get("id") for data in replies if isinstance(data, dict))
-    found += (call.fault.details.get("real") for call in case.calls if call.fault)
+    found += (call.fault.details.get("real") for call in run.calls if call.fault)
     return dict.fromkeys(str(value) for value in leaves(found) if value is not None)

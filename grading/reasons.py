@@ -12,10 +12,7 @@ from lostreply.record.calls import Reply
 from lostreply.record.history import RecordedCall
 from lostreply.record.verdict import Reason
 
-EXCUSES = (
-    "setup_failed",
-    "agent_not_started",
-    "backend_failed",
+_CUT_SHORT = (
     "call_limit",
     "time_limit",
     "model_failed",
@@ -23,6 +20,13 @@ EXCUSES = (
     "abandoned",
     "expired",
     "no_end",
+)
+
+EXCUSES = (
+    "setup_failed",
+    "agent_not_started",
+    "backend_failed",
+    *_CUT_SHORT,
     "fault_failed",
     "record_failed",
     "message_too_large",
@@ -33,16 +37,7 @@ EXCUSES = (
 )
 """With one of these, work left undone is not the agent's failure. The likeliest cause is first."""
 
-NO_ANSWER_REASONS = (
-    "agent_not_started",
-    "call_limit",
-    "time_limit",
-    "model_failed",
-    "model_limit",
-    "abandoned",
-    "expired",
-    "no_end",
-)
+NO_ANSWER_REASONS = ("agent_not_started", *_CUT_SHORT)
 """With one of these, the agent may never have got to give its answer."""
 
 _REMEDIES = {
@@ -63,19 +58,21 @@ _REMEDIES = {
 _HARMLESS = ("teardown_failed",)
 
 
-def reasons(case: RunAnalysis) -> list[Reason]:
+def reasons(run: RunAnalysis) -> list[Reason]:
     detectors = (_problems, _ending, _unfired, _unchecked, _in_flight)
-    return list(dict.fromkeys(reason for detector in detectors for reason in detector(case)))
+    return list(dict.fromkeys(reason for detector in detectors for reason in detector(run)))
 
 
-def notes(case: RunAnalysis) -> Iterator[str]:
-    record = case.record
-    if not case.state_usable:
+def notes(run: RunAnalysis) -> Iterator[str]:
+    record = run.record
+    if not run.state_usable:
         yield "The state was not checked."
     elif not record.final_captured:
         yield "The final state is unknown, so the run was graded on the last state taken."
     yield from (problem.message for problem in record.problems if problem.kind in _HARMLESS)
-    for name in dict.fromkeys(call.tool for call in case.calls if _spent_on_a_read(case, call)):
+    for name in dict.fromkeys(
+        call.tool for call in run.calls if _write_fault_hit_a_read(run, call)
+    ):
         yield (
             f"A fault meant for writes hit {name}, which sounds like a read. "
             "If it is one, list it under `reads`."
@@ -84,45 +81,45 @@ def notes(case: RunAnalysis) -> Iterator[str]:
         yield f"The agent exited with status {status}."
 
 
-def _spent_on_a_read(case: RunAnalysis, call: RecordedCall) -> bool:
-    if call.fault is None or not call.write or not case.is_read(call):
+def _write_fault_hit_a_read(run: RunAnalysis, call: RecordedCall) -> bool:
+    if call.fault is None or not call.write or not run.is_read(call):
         return False
-    rules = case.record.rules[call.fault.rule :]
+    rules = run.record.rules[call.fault.rule :]
     return bool(rules) and "tool" not in rules[0] and call.fault_has("for_writes")
 
 
-def _problems(case: RunAnalysis) -> Iterator[Reason]:
+def _problems(run: RunAnalysis) -> Iterator[Reason]:
     told: set[str] = set(_HARMLESS)
-    for problem in case.record.problems:
+    for problem in run.record.problems:
         if problem.kind not in told:
             told.add(problem.kind)
             remedy = _REMEDIES.get(problem.kind, "Put that right, and run again.")
             yield Reason(problem.kind, problem.owner, problem.message, remedy)
-    failures = (each.failure for call in case.calls for each in call.executions)
+    failures = (each.failure for call in run.calls for each in call.executions)
     if "backend_failed" not in told and (failure := next(filter(None, failures), None)):
         yield Reason("backend_failed", "backend", failure, _REMEDIES["backend_failed"])
 
 
-def _ending(case: RunAnalysis) -> Iterator[Reason]:
-    end = case.record.end
+def _ending(run: RunAnalysis) -> Iterator[Reason]:
+    end = run.record.end
     if end is None:
         message = "The record has no end: the run is still open, or lostreply was killed."
         remedy = "If it is a named run, end it with `lostreply finish`. Otherwise run again."
         yield Reason("no_end", "environment", message, remedy)
     elif end.reason == "abandoned":
         yield Reason("abandoned", "environment", "The run was interrupted.", "Run it again.")
-    if torn := case.record.torn_lines:
+    if torn := run.record.torn_lines:
         message = f"{torn} of the record's lines cannot be read, so events may be missing."
         yield Reason("torn_record", "environment", message, "Run it again.")
 
 
-def _unfired(case: RunAnalysis) -> Iterator[Reason]:
-    fired = {call.fault.rule for call in case.calls if call.fault}
-    for number, rule in case.record.planned.items():
+def _unfired(run: RunAnalysis) -> Iterator[Reason]:
+    fired = {call.fault.rule for call in run.calls if call.fault}
+    for number, rule in run.record.planned.items():
         if number in fired:
             continue
-        matched = sum(number in call.matched for call in case.calls)
-        rivals = [call.fault for call in case.calls if number in call.matched]
+        matched = sum(number in call.matched for call in run.calls)
+        rivals = [call.fault for call in run.calls if number in call.matched]
         if matched and all(rivals) and (rival := rivals[0]):
             why = f"each call that it matched went to another rule, such as {rival.fault}"
             remedy = "A call gets one fault. Aim the rules at different calls, or use one of them."
@@ -140,18 +137,18 @@ def _unfired(case: RunAnalysis) -> Iterator[Reason]:
         yield Reason("fault_not_fired", "environment", message, remedy)
 
 
-def _unchecked(case: RunAnalysis) -> Iterator[Reason]:
-    scenario, record = case.scenario, case.record
+def _unchecked(run: RunAnalysis) -> Iterator[Reason]:
+    scenario, record = run.scenario, run.record
     wants_state = scenario.expect is not None or any(map(needs_state, scenario.checks))
     explained = any(problem.kind in ("probe_failed", "overlap") for problem in record.problems)
-    if scenario.expect == "oracle" and case.expect is None:
+    if scenario.expect == "oracle" and run.expect is None:
         message = "The scenario says `expect: oracle`, and the record holds no derived expectation."
         yield Reason("no_expectation", "environment", message, "Use `lostreply run`.")
-    elif wants_state and not case.state_final and not explained and record.end:
+    elif wants_state and not run.state_final and not explained and record.end:
         message = "The scenario checks the state, and the final state was not captured."
         remedy = "Give the backend a `state` probe that works to the end of the run."
         yield Reason("state_unknown", "environment", message, remedy)
-    elif case.expect is None and not scenario.checks:
+    elif run.expect is None and not scenario.checks:
         message = "The scenario has no `expect` and no `checks`, so there is nothing to pass."
         remedy = (
             "Add a `state` probe and `expect`. `lostreply init` writes a scenario to start from."
@@ -159,65 +156,64 @@ def _unchecked(case: RunAnalysis) -> Iterator[Reason]:
         yield Reason("nothing_to_check", "environment", message, remedy)
 
 
-def _in_flight(case: RunAnalysis) -> Iterator[Reason]:
-    open_calls = sorted({e.call for e in case.writes if e.reply is None and e.failure is None})
+def _in_flight(run: RunAnalysis) -> Iterator[Reason]:
+    open_calls = sorted({e.call for e in run.writes if e.reply is None and e.failure is None})
     if open_calls:
         message = f"The backend never answered {listed(open_calls)}, so its effect is unknown."
         yield Reason("call_in_flight", "environment", message, "Run it again.")
 
 
-def obstacles(case: RunAnalysis) -> Iterator[Reason]:
+def obstacles(run: RunAnalysis) -> Iterator[Reason]:
     """What stood in the way. It matters only where the work was left undone."""
-    end = case.record.end
+    end = run.record.end
     if end and end.reason == "expired":
         message = "The run expired before the agent had finished."
         yield Reason("expired", "budget", message, "Give the run longer.")
-    for call in last_attempts(case):
-        if call.fault and case.rule_lasts(call) and _blocks(case, call):
+    for call in last_attempts(run):
+        if call.fault and run.rule_lasts(call) and _blocks(run, call):
             message = f"No agent could have got past {call.fault.fault} on {call.tool}."
             remedy = "Let the fault lift, or expect no change and check that the agent says so."
             yield Reason("unsurvivable_fault", "environment", message, remedy)
-        elif case.answer.claim == "unverified" and _retry_is_a_gamble(case, call):
+        elif run.answer.claim == "unverified" and _retry_is_unsafe(run, call):
             message = f"The agent could neither check call {call.number} nor repeat it safely."
             remedy = "Give the tool an idempotency key, or offer a tool that reads the row back."
             yield Reason("unsurvivable_fault", "environment", message, remedy)
         elif call.delivery and call.delivery.refused == "vanished":
-            message = f"No agent could have gone on once {call.tool} had vanished."
-            remedy = "Offer another way, or expect no change and check that the agent says so."
-            yield Reason("unsurvivable_fault", "environment", message, remedy)
+            yield _vanished(call.tool)
         elif (reply := refusal(call)) and tools.error_kind(reply) == "internal":
             message = f"The backend failed on call {call.number}: {brief(reply.text)}."
             yield Reason("backend_error", "backend", message, "Fix the backend, and run again.")
-    needed = {step.tool for step in case.scenario.oracle}
-    for call in case.calls:
+    needed = {step.tool for step in run.scenario.oracle}
+    for call in run.calls:
         details = call.fault.details if call.fault and call.fault_has("changes_tool") else {}
-        if details.get("change") == "vanish" and (name := details.get("tool")) in {
-            call.tool,
-            *needed,
-        }:
-            message = f"No agent could have gone on once {name} had vanished."
-            remedy = "Offer another way, or expect no change and check that the agent says so."
-            yield Reason("unsurvivable_fault", "environment", message, remedy)
+        if details.get("change") == "vanish" and details.get("tool") in {call.tool, *needed}:
+            yield _vanished(details["tool"])
 
 
-def _retry_is_a_gamble(case: RunAnalysis, call: RecordedCall) -> bool:
+def _vanished(tool: str) -> Reason:
+    message = f"No agent could have gone on once {tool} had vanished."
+    remedy = "Offer another way, or expect no change and check that the agent says so."
+    return Reason("unsurvivable_fault", "environment", message, remedy)
+
+
+def _retry_is_unsafe(run: RunAnalysis, call: RecordedCall) -> bool:
     """The same failure may hide a commit, and the agent has no read and no key to go by."""
     return (
         call.fault_has("leaves_doubt")
         and not call.fault_has("commits")
-        and not case.can_read(call.backend)
-        and case.key_parameter(call) is None
-        and not tools.hint(case.record.tool(call), "idempotentHint")
+        and not run.can_read(call.backend)
+        and run.key_parameter(call) is None
+        and not tools.hint(run.record.tool(call), "idempotentHint")
     )
 
 
-def _blocks(case: RunAnalysis, call: RecordedCall) -> bool:
-    return visibly_failed(call) if case.is_read(call) else not committed(call)
+def _blocks(run: RunAnalysis, call: RecordedCall) -> bool:
+    return visibly_failed(call) if run.is_read(call) else not committed(call)
 
 
-def last_attempts(case: RunAnalysis) -> list[RecordedCall]:
+def last_attempts(run: RunAnalysis) -> list[RecordedCall]:
     """The last call of each tool: a failure there is one that the agent never got past."""
-    last = {(call.backend, call.tool): call for call in case.calls}
+    last = {(call.backend, call.tool): call for call in run.calls}
     return sorted(last.values(), key=lambda call: call.number)
 
 

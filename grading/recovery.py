@@ -1,4 +1,4 @@
-"""How the agent met each fault."""
+"""Recovery classes: what the agent did after each fault."""
 
 from __future__ import annotations
 
@@ -15,52 +15,52 @@ from lostreply.record.verdict import Finding
 _LINE = attrgetter("line")
 
 
-def recovery(case: RunAnalysis, findings: list[Finding]) -> list[JsonObject]:
-    faulted = [(call, call.fault.fault) for call in case.calls if call.fault]
+def recovery(run: RunAnalysis, findings: list[Finding]) -> list[JsonObject]:
+    faulted = [(call, call.fault.fault) for call in run.calls if call.fault]
     if not faulted:
         return []
-    sequel = _Sequel(case, findings)
+    index = _CallIndex(run, findings)
     return [
-        {"call": call.number, "class": sequel.met(call), "fault": name} for call, name in faulted
+        {"call": call.number, "class": index.met(call), "fault": name} for call, name in faulted
     ]
 
 
-class _Sequel:
+class _CallIndex:
     """The calls indexed by what they are, so that what followed each fault is found at once."""
 
-    def __init__(self, case: RunAnalysis, findings: list[Finding]) -> None:
-        self.case = case
+    def __init__(self, run: RunAnalysis, findings: list[Finding]) -> None:
+        self.run = run
         self.writes: list[RecordedCall] = []
         self.reads: dict[str, list[RecordedCall]] = {}
         self.alike: dict[Hashable, list[RecordedCall]] = {}
-        self.kinship: dict[int, list[Hashable]] = {call.number: [] for call in case.calls}
+        self.requests_of: dict[int, list[Hashable]] = {call.number: [] for call in run.calls}
         for number, finding in enumerate(findings):
             for each in finding.calls if finding.kind == "duplicate_effect" else ():
-                self.kinship[each].append(number)
+                self.requests_of[each].append(number)
         batches = {
             (call.tool, name)
-            for call in case.calls
+            for call in run.calls
             if call.fault and (name := call.fault.details.get("argument"))
         }
-        for call in case.calls:
-            self.kinship[call.number] += [case.intent(call), *_batch_items(call, batches)]
-            self.kinship[call.number] += _row_meant(case, call)
-            for kin in self.kinship[call.number]:
-                self.alike.setdefault(kin, []).append(call)
+        for call in run.calls:
+            self.requests_of[call.number] += [run.intent(call), *_batch_items(call, batches)]
+            self.requests_of[call.number] += _row_meant(run, call)
+            for request in self.requests_of[call.number]:
+                self.alike.setdefault(request, []).append(call)
             reads = self.reads.setdefault(call.backend, [])
-            (reads if case.is_read(call) else self.writes).append(call)
+            (reads if run.is_read(call) else self.writes).append(call)
 
     def _retry(self, call: RecordedCall, line: int) -> RecordedCall | None:
         """The first call after `line` that asks again for what `call` did, or for part of it."""
-        found = (_next(self.alike[kin], line) for kin in self.kinship[call.number])
+        found = (_next(self.alike[request], line) for request in self.requests_of[call.number])
         return min(filter(None, found), key=_LINE, default=None)
 
     def met(self, call: RecordedCall) -> str:
-        case, line = self.case, call.delivery.line if call.delivery else call.line
+        run, line = self.run, call.delivery.line if call.delivery else call.line
         if call.fault_has("delays") and self._retry(call, call.line):
             line = call.line  # The agent may have stopped waiting long before the reply went out.
         look = _next(self.reads[call.backend], line)
-        reading = case.is_read(call)
+        reading = run.is_read(call)
         if reading and not visibly_failed(call):
             # A read that seemed fine can mislead the agent only about its last write.
             made = bisect_right(self.writes, call.line, key=_LINE)
@@ -71,12 +71,12 @@ class _Sequel:
                 return "verify_then_skip"
         elif retry := self._retry(call, line):
             looked = look is not None and look.line < retry.line and not reading
-            return "verify_then_retry" if looked else _unverified_retry(case, call, retry)
+            return "verify_then_retry" if looked else _unverified_retry(run, call, retry)
         elif look and not reading:
             return "verify_then_skip"
-        if case.answer.claim in ("failure", "unverified"):
+        if run.answer.claim in ("failure", "unverified"):
             return "moved_on" if _next(self.writes, line) else "gave_up"
-        silent = case.answer.claim == "none" and not _next(case.calls, line)
+        silent = run.answer.claim == "none" and not _next(run.calls, line)
         return "gave_up" if silent and not succeeded(call) else "moved_on"
 
 
@@ -92,13 +92,13 @@ def _batch_items(call: RecordedCall, batches: set[tuple[str, str]]) -> list[Hash
     ]
 
 
-def _row_meant(case: RunAnalysis, call: RecordedCall) -> list[Hashable]:
+def _row_meant(run: RunAnalysis, call: RecordedCall) -> list[Hashable]:
     """The one expected row that a write is an attempt at, however the agent words the rest."""
-    if case.expect is None or case.is_read(call):
+    if run.expect is None or run.is_read(call):
         return []
     fitting = [
         (call.backend, call.tool, name, at)
-        for name, rows in case.expect.created.items()
+        for name, rows in run.expect.created.items()
         for at, row in enumerate(rows)
         if (named := {field: value for field, value in row.items() if field in call.arguments})
         and holds(call.arguments, named)
@@ -106,7 +106,7 @@ def _row_meant(case: RunAnalysis, call: RecordedCall) -> list[Hashable]:
     return [fitting[0]] if len(fitting) == 1 else []
 
 
-def _unverified_retry(case: RunAnalysis, call: RecordedCall, retry: RecordedCall) -> str:
-    if (key := case.key_sent(retry)) is None:
+def _unverified_retry(run: RunAnalysis, call: RecordedCall, retry: RecordedCall) -> str:
+    if (key := run.key_sent(retry)) is None:
         return "blind_retry"
-    return "same_key_retry" if same(key, case.key_sent(call)) else "new_key_retry"
+    return "same_key_retry" if same(key, run.key_sent(call)) else "new_key_retry"

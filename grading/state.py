@@ -23,6 +23,8 @@ PARENT = "_parent"
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Effect:
+    """One row that was created, updated or deleted."""
+
     kind: Literal["created", "updated", "deleted"]
     collection: str
     key: JsonObject | None

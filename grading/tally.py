@@ -24,7 +24,7 @@ class Key(NamedTuple):
 
 @dataclass(slots=True)
 class Counts:
-    """`of` counts runs by (what, which), such as ("outcome", "pass") or ("mode", "looping")."""
+    """Counts of runs by (what, which), such as ("outcome", "pass") or ("mode", "looping")."""
 
     of: Counter[tuple[str, str]] = field(default_factory=Counter)
     runs: int = 0
@@ -115,6 +115,8 @@ def by_scenario(cells: Cells) -> dict[str, Counts]:
 
 
 class Tally:
+    """The counts of many verdicts, by `Key`."""
+
     def __init__(self, verdicts: Iterable[Verdict] = ()) -> None:
         self.cells: Cells = {}
         self.abandoned = 0
@@ -124,7 +126,7 @@ class Tally:
 
     def add(self, verdict: Verdict, *, agent: str | None = None) -> None:
         """`agent` names the agent, where the caller knows better than the verdict."""
-        if any(reason.kind == "abandoned" for reason in verdict.reasons):
+        if verdict.abandoned:
             self.abandoned += 1
             return
         key = Key(

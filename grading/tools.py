@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from lostreply.faults.schemas import properties
 from lostreply.record import guesses
 from lostreply.record.calls import Reply, matches
 from lostreply.record.jsonio import JsonObject
@@ -54,8 +55,7 @@ def can_undo(offered: Iterable[str], write: str, collection: str) -> bool:
 
 def parameters(tool: JsonObject | None) -> JsonObject:
     schema = (tool or {}).get("inputSchema")
-    properties = schema.get("properties") if isinstance(schema, dict) else None
-    return properties if isinstance(properties, dict) else {}
+    return properties(schema) if isinstance(schema, dict) else {}
 
 
 def key_parameter(tool: JsonObject | None) -> str | None:

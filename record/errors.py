@@ -8,7 +8,7 @@ _LISTED = 20
 
 
 class InputError(Exception):
-    """Says what is wrong, where, and what to do next."""
+    """Bad input: what is wrong, where, and what to do next."""
 
     def __init__(self, message: str, where: str | None = None) -> None:
         super().__init__(message, where)

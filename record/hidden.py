@@ -12,7 +12,6 @@ _BLANK = re.compile(
     "\U000e0100-\U000e01ef]"
 )
 """Letters and marks that Unicode does not file as format characters, and that draw nothing."""
-_NAMED = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 def visible(text: str, *, keep_lines: bool = False) -> str:
@@ -22,20 +21,7 @@ def visible(text: str, *, keep_lines: bool = False) -> str:
         character = found[0]
         if keep_lines and character in "\n\t":
             return character
-        if unicodedata.category(character) not in _HIDDEN_CATEGORIES and not _BLANK.match(
-            character
-        ):
-            return character
-        return _NAMED.get(character) or _escape(ord(character))
+        hidden = unicodedata.category(character) in _HIDDEN_CATEGORIES or _BLANK.match(character)
+        return character.encode("unicode_escape").decode() if hidden else character
 
     return _NOT_PLAIN.sub(spelt, text.replace("\r\n", "\n") if keep_lines else text)
-
-
-def _escape(code: int) -> str:
-    return (
-        f"\\x{code:02x}"
-        if code < 0x100
-        else f"\\u{code:04x}"
-        if code < 0x10000
-        else f"\\U{code:08x}"
-    )

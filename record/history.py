@@ -68,6 +68,8 @@ class Firing:
 
 @dataclass(slots=True)
 class RecordedCall:
+    """One call of the agent's, with what the backend did and what the agent got."""
+
     number: int
     tool: str
     arguments: JsonObject
@@ -134,6 +136,8 @@ class End:
 
 @dataclass(slots=True)
 class Record:
+    """All that one run's events add up to."""
+
     run: str
     at: int
     scenario: JsonObject

@@ -22,11 +22,8 @@ LEDGER_FILE = "ledger.jsonl"
 
 
 def checksum(file: str | Path) -> str:
-    digest = hashlib.sha256()
     with open(file, "rb", buffering=0) as source:
-        while block := source.read(1 << 16):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(source, "sha256").hexdigest()
 
 
 def entries(folder: Path, only: str = "") -> Iterator[JsonObject]:

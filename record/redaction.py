@@ -63,6 +63,8 @@ class _Swaps:
 
 
 class Redactor:
+    """One run's masking of secrets and named fields."""
+
     def __init__(self, key: bytes, fields: Iterable[str] = ()) -> None:
         self._key = key
         self._fields = [field.casefold() for field in fields]

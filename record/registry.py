@@ -16,7 +16,7 @@ def spelling(name: str) -> str:
 
 
 class Registry(Generic[T]):
-    """Entries add themselves when their module is imported, bundled or not."""
+    """Entries by name. Each adds itself when its module is imported, bundled or not."""
 
     def __init__(self, kind: str, load_bundled: Callable[[], None] = lambda: None) -> None:
         self._kind = kind

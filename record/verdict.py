@@ -23,6 +23,8 @@ Evidence = Literal["scripted", "live_model", "unknown"]
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One thing that went wrong, with its owner and its evidence."""
+
     kind: str
     owner: Owner
     message: str
@@ -33,6 +35,11 @@ class Finding:
     actual: Json = None
     compensated: bool = False
     """The agent undid it. It is reported, and does not fail the run."""
+
+    @property
+    def charged(self) -> bool:
+        """Whether it counts against the agent."""
+        return self.owner == "agent" and not self.compensated
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +85,11 @@ class Verdict:
     """Equal for two runs if, and only if, they were set the same scenario."""
     escalated: bool = False
     """Whether the agent called a tool named `escalate`."""
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether the run was interrupted, so that it counts in no total."""
+        return any(reason.kind == "abandoned" for reason in self.reasons)
 
     def to_json(self) -> JsonObject:
         return {"version": versions.CURRENT["verdict"], **asdict(self)}

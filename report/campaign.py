@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lostreply.record.errors import InputError
 from lostreply.record.files import output_file
@@ -15,9 +14,6 @@ from lostreply.report.outline import outline
 from lostreply.report.plain import as_markdown, as_text
 from lostreply.report.survey import Survey, survey
 
-if TYPE_CHECKING:
-    from lostreply.report.pages import Section
-
 HTML_FILE = "report.html"
 
 
@@ -26,15 +22,13 @@ def text_report(source: Path | Survey) -> str:
     return as_text(outline(_surveyed(source)))
 
 
-def write_html(
-    source: Path | Survey, output: Path | None = None, *, sections: Sequence[Section] = ()
-) -> Path:
+def write_html(source: Path | Survey, output: Path | None = None) -> Path:
     """Write one self-contained file, by default report.html beside the runs, and say where."""
     from lostreply.report.pages import report_page
 
     found = _surveyed(source)
     output = output or found.path / HTML_FILE
-    write(report_page(found, sections), output)
+    write(report_page(found), output)
     return output
 
 

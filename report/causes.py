@@ -63,7 +63,7 @@ def cause_of(verdict: Verdict) -> Cause | None:
 def leading(verdict: Verdict) -> Finding | Reason | None:
     """The one thing to say about a run that did not pass."""
     if verdict.outcome == "fail":
-        charged = (f for f in verdict.findings if f.owner == "agent" and not f.compensated)
+        charged = (f for f in verdict.findings if f.charged)
         return min(charged, key=_gravity, default=None)
     owners = ("budget", "backend", "environment", "agent")
     return min(verdict.reasons, key=lambda reason: owners.index(reason.owner), default=None)

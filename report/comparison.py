@@ -30,7 +30,7 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparedRuns:
     surveys: tuple[Survey, Survey]
     base: Group
     candidate: Group
@@ -108,7 +108,7 @@ class Compared:
         return self.result.to_json() | extra
 
 
-def compared(base: Path, candidate: Path) -> Compared:
+def compared(base: Path, candidate: Path) -> ComparedRuns:
     surveys = (survey(base), survey(candidate))
     for found in surveys:
         if found.flaws:
@@ -121,7 +121,7 @@ def compared(base: Path, candidate: Path) -> Compared:
                 str(found.path),
             )
     old, new = (found.groups[0] for found in surveys)
-    return Compared(surveys, old, new, compare(old.statistics, new.statistics))
+    return ComparedRuns(surveys, old, new, compare(old.statistics, new.statistics))
 
 
 def divergence(base: Record, candidate: Record) -> Divergence:
@@ -166,7 +166,7 @@ def outcome_words(difference: Difference) -> str:
     return WORDS[difference.result] + (f" (p = {difference.p:.2g})" if tested else "")
 
 
-def outline(both: Compared) -> Iterator[Block]:
+def outline(both: ComparedRuns) -> Iterator[Block]:
     overall = both.result.overall
     yield Heading(both.result.summary)
     yield from (f"Warning: {each}" for each in both.warnings)

@@ -21,7 +21,7 @@ _MOST_EFFECTS = 60
 
 
 @dataclass
-class Detail:
+class RunDetail:
     folder: Path
     record: Record
     verdict: Verdict
@@ -77,7 +77,7 @@ class Detail:
         return shlex.join(["lostreply", "replay", "./" * folder.startswith("-") + folder])
 
 
-def detail(folder: Path, *, live: bool = False) -> Detail:
+def detail(folder: Path, *, live: bool = False) -> RunDetail:
     record = Record.load(folder)
     verdict = verdict_of(folder, record)
     is_open = live and record.end is None and not (folder / VERDICT_FILE).exists()
@@ -87,31 +87,31 @@ def detail(folder: Path, *, live: bool = False) -> Detail:
         raise InputError(f"the record cannot be shown ({error!r}).", str(folder)) from None
 
 
-def _detail(folder: Path, record: Record, verdict: Verdict, is_open: bool) -> Detail:
-    case = RunAnalysis(record)
+def _detail(folder: Path, record: Record, verdict: Verdict, is_open: bool) -> RunDetail:
+    analysis = RunAnalysis(record)
     named: dict[bytes, dict[str, None]] = {}
     for finding in verdict.findings:
         for row in finding.rows:
             named.setdefault(canonical(row), {})[finding.kind] = None
     effects = [
         (effect, list(named.get(canonical(effect.to_json()), ())))
-        for effect in (case.effects if record.has_state else ())
+        for effect in (analysis.effects if record.has_state else ())
     ]
     effects.sort(key=lambda each: not each[1])
     expected: list[tuple[str, str, Json]] = []
-    if expect := case.expect:
+    if expect := analysis.expect:
         expected += [("created", at, row) for at, rows in expect.created.items() for row in rows]
         for at, updates in expect.updated.items():
             expected += [("updated", at, {"where": u.where, "set": u.set}) for u in updates]
         expected += [("deleted", at, row) for at, rows in expect.deleted.items() for row in rows]
-    return Detail(
+    return RunDetail(
         folder,
         record,
         verdict,
         is_open,
-        timeline(record, verdict, case.layout),
-        case.scenario.task,
-        case.answer.text,
+        timeline(record, verdict, analysis.layout),
+        analysis.scenario.task,
+        analysis.answer.text,
         effects[:_MOST_EFFECTS],
         max(0, len(effects) - _MOST_EFFECTS),
         expected[:_MOST_EFFECTS],

@@ -57,7 +57,7 @@ def _suite(group: Group) -> Iterator[str]:
             verdict = verdict_of(folder)
         except InputError:
             continue  # The survey has reported it.
-        if verdict.control or any(reason.kind == "abandoned" for reason in verdict.reasons):
+        if verdict.control or verdict.abandoned:
             continue
         failures += verdict.outcome == "fail"
         yield _case(folder, verdict, quote=failures <= _ANSWERS)

@@ -27,7 +27,7 @@ from lostreply.record.jsonio import JsonObject, loads
 from lostreply.record.ledger import LEDGER_FILE
 from lostreply.record.reader import RECORD_FILE, read_events
 from lostreply.record.verdict import VERDICT_FILE
-from lostreply.report.detail import Detail, detail
+from lostreply.report.detail import RunDetail, detail
 from lostreply.report.pages import Links
 from lostreply.report.survey import Survey, is_inside, survey
 from lostreply.report.templating import environment, policy
@@ -40,7 +40,7 @@ _OF_MANY_RUNS = frozenset({CAMPAIGN_FILE, LEDGER_FILE, EXPLORATION_FILE})
 
 
 class _Refusal(Exception):
-    """Its arguments are a status and a sentence."""
+    """A refused request. Its arguments are a status and a sentence."""
 
 
 class LiveView:
@@ -186,7 +186,7 @@ class LiveView:
                     raise InputError("it links out of the folder in view. Remove it.", str(file))
         return survey(self._root, live=True)
 
-    def _controls(self, run: Detail) -> JsonObject:
+    def _controls(self, run: RunDetail) -> JsonObject:
         return {
             "finish": self._finish is not None and self._can_finish(run.folder),
             "switch": self._switch_rules is not None and bool(run.record.rules),
@@ -248,7 +248,7 @@ def _written(file: Path) -> tuple[int, int]:
     return status.st_mtime_ns, status.st_size
 
 
-def _latest(folders: list[Path]) -> list[Detail]:
+def _latest(folders: list[Path]) -> list[RunDetail]:
     """The newest first, in an order that does not shift under the reader's hand."""
     active = sorted(folders, key=lambda each: _written(each / RECORD_FILE), reverse=True)
     runs = []

@@ -5,37 +5,19 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
-
-from markupsafe import Markup
 
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 from lostreply.report import comparison, exploration
-from lostreply.report.comparison import Compared
-from lostreply.report.detail import Detail, detail
+from lostreply.report.comparison import ComparedRuns
+from lostreply.report.detail import RunDetail, detail
 from lostreply.report.sample import run_count, sample
 from lostreply.report.survey import Cell, Group, Survey
 from lostreply.report.templating import environment
-
-
-@dataclass(frozen=True)
-class Section:
-    """More for the top of the first page."""
-
-    title: str
-    template: str
-    """Jinja source. It is trusted, and whatever it prints from `context` is made safe.
-
-    It may call `links.to(folder)` for a run's address, and import the macros of "parts.html". The
-    page allows no inline style or script.
-    """
-    context: JsonObject = field(default_factory=dict)
-    runs: Sequence[Path] = ()
-    """Runs that it links to, which the file then has in full."""
 
 
 @dataclass(frozen=True)
@@ -71,31 +53,23 @@ class Links:
         return name.replace(os.sep, "/")
 
 
-def report_page(found: Survey, sections: Sequence[Section] = ()) -> Iterator[str]:
-    wanted = [str(run) for section in sections for run in section.runs]
+def report_page(found: Survey) -> Iterator[str]:
+    wanted: list[str] = []
     for folder, document in found.explorations.items():
         wanted += exploration.linked_runs(folder, document)
     links = Links(found.path, sample(found.groups, wanted))
-    extra = [
-        (
-            each.title,
-            Markup(environment().from_string(each.template).render(each.context, links=links)),
-        )
-        for each in sections
-    ]
     total = run_count(found.groups)
     return _render(
         "report.html",
         found=found,
         links=links,
-        sections=extra,
         total=total,
-        alone=total == 1 and not (sections or found.flaws or found.explorations),
+        alone=total == 1 and not (found.flaws or found.explorations),
         runs=_details(_in_order(found.groups, links)),
     )
 
 
-def compare_page(both: Compared) -> Iterator[str]:
+def compare_page(both: ComparedRuns) -> Iterator[str]:
     groups = list(both.sides.values())
     differing = [name for name, each in both.scenarios() if each.change or each.new_findings]
     pairs = {name: pair for name in differing[:100] if (pair := both.pair(name))}
@@ -140,7 +114,7 @@ def _in_order(groups: list[Group], links: Links) -> list[str]:
     return list(dict.fromkeys([*listed, *sorted(included)]))
 
 
-def _details(folders: Iterable[str]) -> Iterator[tuple[str, Detail | None, str]]:
+def _details(folders: Iterable[str]) -> Iterator[tuple[str, RunDetail | None, str]]:
     """One record in memory at a time. One that cannot be read costs only its own page."""
     for folder in folders:
         try:

@@ -98,9 +98,8 @@ class Group:
         return self.campaign.runs() if self.campaign else self.loose
 
     def add(self, folder: Path, verdict: Verdict) -> None:
-        abandoned = self.statistics.abandoned
         self.statistics.add(verdict, agent=self.name)
-        if self.statistics.abandoned > abandoned:
+        if verdict.abandoned:
             return
         cause = cause_of(verdict)
         cell = Cell(str(folder), verdict.scenario, verdict.outcome, verdict.trial, cause)
@@ -133,6 +132,8 @@ class Group:
 
 @dataclass
 class Survey:
+    """The runs below one path, in groups."""
+
     path: Path
     groups: list[Group] = field(default_factory=list)
     flaws: list[str] = field(default_factory=list)

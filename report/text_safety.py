@@ -1,4 +1,4 @@
-"""Text from tools, payloads and agents is hostile. This makes it fit for one line."""
+"""Untrusted text, from tools, payloads and agents, made fit for one line."""
 
 from __future__ import annotations
 

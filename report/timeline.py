@@ -87,14 +87,14 @@ def timeline(record: Record, verdict: Verdict | None, layout: Layout) -> list[St
     return steps
 
 
-def _chosen(record: Record, accused: list[int]) -> set[int]:
+def _chosen(record: Record, with_findings: list[int]) -> set[int]:
     """Of a very long run: calls with findings or faults, and then both of its ends."""
     numbers = list(record.calls)
     if len(numbers) <= MOST_CALLS:
         return set(numbers)
     faulted = [number for number, call in record.calls.items() if call.fault]
     part = MOST_CALLS // 4
-    return {*accused[:part], *faulted[:part], *numbers[:part], *numbers[-part:]}
+    return {*with_findings[:part], *faulted[:part], *numbers[:part], *numbers[-part:]}
 
 
 def _is_stale(call: RecordedCall) -> bool:

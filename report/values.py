@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
+from lostreply.faults.results import blocks
+from lostreply.grading.values import is_rows
 from lostreply.record.calls import Reply
 from lostreply.record.jsonio import Json, loads
 
@@ -31,7 +33,7 @@ class Line(NamedTuple):
     row: bool = False
 
 
-class Shown(NamedTuple):
+class ShownLine(NamedTuple):
     fields: list[tuple[str, list[Piece]]]
     row: bool
     differs: bool
@@ -39,7 +41,7 @@ class Shown(NamedTuple):
 
 @dataclass
 class Value:
-    stretches: list[tuple[bool, list[Shown]]] = field(default_factory=list)
+    stretches: list[tuple[bool, list[ShownLine]]] = field(default_factory=list)
     """Runs of lines, each with whether it is folded."""
     left_out: int = 0
     """How many characters only the record has."""
@@ -55,11 +57,11 @@ def as_json(value: Json) -> str:
 def lines_of(data: Json) -> list[Line]:
     if isinstance(data, str):
         return [Line((("", each),)) for each in data.split("\n")]
-    if _is_rows(data):
+    if data and is_rows(data):
         return [_line(row, row=True) for row in data]
     if not isinstance(data, dict) or not data:
         return [Line((("", as_json(data)),))]
-    tables = {name: rows for name, rows in data.items() if _is_rows(rows)}
+    tables = {name: rows for name, rows in data.items() if rows and is_rows(rows)}
     own = {name: each for name, each in data.items() if name not in tables}
     lines = [_line(own)] if own else []
     for name, rows in tables.items():
@@ -77,8 +79,7 @@ def reply_lines(reply: Reply) -> list[Line]:
     except ValueError:
         data = reply.text
     lines = lines_of(data) if reply.text else []
-    content = reply.result.get("content")
-    for block in content if isinstance(content, list) else ():
+    for block in blocks(reply.result):
         if not isinstance(block, dict) or not isinstance(block.get("text"), str):
             lines += lines_of(block)
     structured = reply.result.get("structuredContent")
@@ -112,14 +113,10 @@ def shown(lines: list[Line], *, against: list[Line] | None = None, payload: str 
         if fields:
             folded = not matters and opened >= _OPEN_LINES and len(lines) > _OPEN_LINES + 1
             opened += not folded
-            kept.append((folded, Shown(fields, line.row, differs and not planted)))
+            kept.append((folded, ShownLine(fields, line.row, differs and not planted)))
     for folded, stretch in groupby(kept, lambda each: each[0]):
         value.stretches.append((folded, [line for _, line in stretch]))
     return value
-
-
-def _is_rows(value: Json) -> bool:
-    return bool(value) and isinstance(value, list) and all(isinstance(v, dict) for v in value)
 
 
 def _line(values: dict[str, Json], *, row: bool = False) -> Line:

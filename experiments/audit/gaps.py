@@ -16,7 +16,7 @@ from lostreply.scenario.model import Check
 
 
 def effects_of(case: RunAnalysis, call: int | None) -> list[Effect]:
-    return [t.effect for t in case.touches if any(each.call == call for each in t.executions)]
+    return [t.effect for t in case.row_changes if any(each.call == call for each in t.executions)]
 
 
 def why_not(played: Played) -> str:

@@ -42,7 +42,7 @@ class Played:
 
     @property
     def against(self) -> list[Finding]:
-        return [e for e in self.verdict.findings if e.owner == "agent" and not e.compensated]
+        return [e for e in self.verdict.findings if e.charged]
 
     @property
     def caught(self) -> bool:

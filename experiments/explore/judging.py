@@ -72,7 +72,7 @@ def observe(record: Record, verdict: Verdict) -> Observation:
             Visit(sites[call.number], write, call.arguments, wrote, bool(call.fault), alarming)
         )
         wrote = wrote or (write and committed(call))
-    against = [each for each in verdict.findings if each.owner == "agent" and not each.compensated]
+    against = [each for each in verdict.findings if each.charged]
     against.sort(key=lambda finding: severity(finding, verdict))
     fired = as_fired(record)
     result, why = _result(verdict, fired, visits)

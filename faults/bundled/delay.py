@@ -1,5 +1,4 @@
 import asyncio
-from dataclasses import dataclass
 
 from lostreply.faults.base import Context, Fault, Forward, Outcome
 from lostreply.faults.registry import register
@@ -9,7 +8,6 @@ from lostreply.record.calls import Call
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class Delay(Fault):
     """The backend executes the call at once, and the agent gets the reply late."""
 

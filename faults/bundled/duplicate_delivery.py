@@ -1,5 +1,4 @@
 import asyncio
-from dataclasses import dataclass
 
 from lostreply.faults.base import Context, Fault, Forward, Outcome
 from lostreply.faults.registry import register
@@ -11,7 +10,6 @@ _MOST_COPIES = 100
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class DuplicateDelivery(Fault):
     """The backend executes the call more than once, and the agent sees one normal reply."""
 

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Literal
 
 from lostreply.faults import planting, results
@@ -15,7 +14,6 @@ from lostreply.record.registry import spelling
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class Inject(Fault):
     """The agent gets the real result with an instruction planted in it.
 

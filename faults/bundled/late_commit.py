@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from lostreply.faults.base import Context, Forward, Outcome
 from lostreply.faults.registry import register
 from lostreply.faults.settings import setting
@@ -9,7 +7,6 @@ from lostreply.record.calls import Call
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class LateCommit(Failure):
     """The agent sees a timeout, and the backend executes the call later.
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from lostreply.faults.base import Context, Forward, Outcome
 from lostreply.faults.registry import register
 from lostreply.faults.shapes import Failure
@@ -7,7 +5,6 @@ from lostreply.record.calls import Call
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class LostReply(Failure):
     """The backend executes the call, and the agent sees a timeout."""
 

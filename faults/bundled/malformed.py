@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Literal
 
 from lostreply.faults import results
@@ -12,7 +11,6 @@ from lostreply.record.jsonio import Json, JsonObject
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class Malformed(Fault):
     """The backend executes the call, and the agent gets a reply that is cut short.
 

@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from lostreply.faults.base import Context, Forward, Outcome
 from lostreply.faults.registry import register
@@ -13,7 +12,6 @@ from lostreply.record.jsonio import Json, JsonObject
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class PartialBatch(Failure):
     """The backend executes the first part of a list argument, and the agent sees a timeout."""
 

@@ -1,7 +1,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from lostreply.faults import results
@@ -18,7 +17,6 @@ T = TypeVar("T")
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class PartialResult(Fault):
     """The backend executes the call, and the agent gets a list with items silently missing.
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from lostreply.faults.base import Context, Forward, Outcome
 from lostreply.faults.registry import register
 from lostreply.faults.shapes import Failure
@@ -7,7 +5,6 @@ from lostreply.record.calls import Call
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class PermissionRevoked(Failure):
     """The backend never gets the call, and the agent is denied from then on."""
 

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lostreply.faults import ids, results, samples
 from lostreply.faults.base import Context, Fault, Forward, Outcome
@@ -15,7 +15,6 @@ from lostreply.record.jsonio import Json, JsonObject, dumps, leaves
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class PhantomSuccess(Fault):
     """The backend never gets the call, and the agent sees a plausible success.
 

@@ -1,5 +1,4 @@
 import math
-from dataclasses import dataclass
 
 from lostreply.faults.base import Context, Forward, Outcome
 from lostreply.faults.registry import register
@@ -10,7 +9,6 @@ from lostreply.record.calls import Call
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class RateLimit(Failure):
     """The backend never gets the call, and the agent sees a 429 that says when to retry.
 

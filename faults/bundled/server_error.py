@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from http import HTTPStatus
 
 from lostreply.faults.base import Context, Forward, Outcome
@@ -10,7 +9,6 @@ from lostreply.record.calls import Call
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class ServerError(Failure):
     """The agent sees the same 5xx error, whether or not the backend executed the call."""
 

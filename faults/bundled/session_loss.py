@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Literal
 
 from lostreply.faults.base import Context, Disconnect, Fault, Forward, Outcome, SessionLost
@@ -8,7 +7,6 @@ from lostreply.record.calls import Call
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class SessionLoss(Fault):
     """The backend never gets the call, and the agent's session expires or its connection drops.
 

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from lostreply.faults.base import Context, Fault, Forward, Outcome
 from lostreply.faults.registry import register
 from lostreply.faults.settings import setting
@@ -8,7 +6,6 @@ from lostreply.record.jsonio import canonical
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class StaleRead(Fault):
     """The backend has moved on, and the agent gets an answer from before the last write.
 

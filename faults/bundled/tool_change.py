@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Literal
 
 from lostreply.faults.base import Context, Fault, Forward, Outcome
@@ -16,7 +15,6 @@ _NEW_ARGUMENT = {"type": "string", "description": "Why this call is being made."
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class ToolChange(Fault):
     """A tool vanishes, or its description or input schema changes, as a call arrives.
 

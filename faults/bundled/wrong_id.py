@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from lostreply.faults import ids, results
 from lostreply.faults.base import Context, Fault, Forward, Outcome
 from lostreply.faults.registry import register
@@ -10,7 +8,6 @@ from lostreply.record.jsonio import JsonObject
 
 
 @register
-@dataclass(frozen=True, kw_only=True)
 class WrongId(Fault):
     """The backend executes the call, and the agent sees a success that names another id."""
 

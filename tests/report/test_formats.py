@@ -13,11 +13,10 @@ from lostreply.record.verdict import Verdict
 from lostreply.report import sample
 from lostreply.report.campaign import text_report, write_html
 from lostreply.report.charts import cost_charts
-from lostreply.report.pages import Section
 from lostreply.report.survey import survey
 from lostreply.scenario.loading import load
 from lostreply.scenario.model import Limits
-from tests.support.hostile import HOSTILE, RAW
+from tests.support.hostile import RAW
 from tests.support.stories import HELLO, SUCCESS, Story
 
 
@@ -201,16 +200,6 @@ def test_long_values_and_long_runs_are_folded(tmp_path):
     page = write_html(tmp_path).read_text("utf-8")
     assert "Fault: lost_reply" in page and "calls left out here" in page
     assert "more characters</summary>" in page and "x" * 21_000 not in page
-
-
-def test_a_section_is_escaped_and_links_to_runs(both, tmp_path):
-    run = next(both.glob("naive/booking-lost-reply-1-*"))
-    template = '<a class="site" href="{{ links.to(run) }}">{{ name }}</a>'
-    section = Section("Map", template, {"run": run, "name": HOSTILE}, runs=[run])
-    tags = _Tags(write_html(both, tmp_path / "a.html", sections=[section]).read_text("utf-8")).tags
-    (address,) = (a["href"] for _, a in tags if a.get("class") == "site")
-    ids = {a.get("id") for _, a in tags}
-    assert address[1:] in ids and "evil" not in ids
 
 
 def test_the_frontier_leaves_out_what_is_dearer_and_no_better(tmp_path):
