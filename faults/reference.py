@@ -8,7 +8,7 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from lostreply.faults import bundled
@@ -32,12 +32,18 @@ def paragraphs(fault: type[Fault]) -> list[str]:
     return [" ".join(paragraph.split()) for paragraph in text.split("\n\n")]
 
 
-def updated(page: str) -> str:
-    """The page, with each of its generated sections written afresh."""
-    return _SECTION.sub(lambda match: f"{match[1]}{_SECTIONS[match[2]]()}\n{match[3]}", page)
+def updated(page: str, sections: Mapping[str, Callable[[], str]] | None = None) -> str:
+    """The page, with each of its generated sections written afresh. By default, the faults'."""
+    writers = sections or _SECTIONS
+    return _SECTION.sub(lambda match: f"{match[1]}{writers[match[2]]()}\n{match[3]}", page)
 
 
-def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+def update_file(file: Path, sections: Mapping[str, Callable[[], str]]) -> None:
+    page = updated(file.read_text(encoding="utf-8"), sections)
+    file.write_text(page, encoding="utf-8", newline="\n")
+
+
+def table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     lines = [" | ".join(cell.replace("|", "\\|") for cell in row) for row in (head, *rows)]
     top, *body = (f"| {line} |" for line in lines)
     return "\n".join([top, "|---" * len(head) + "|", *body])
@@ -59,7 +65,7 @@ def _overview() -> str:
     rows = (
         (f"[`{each.name}`](#{each.name})", each.suits, paragraphs(each)[0]) for each in _bundled()
     )
-    return _table(("Fault", "Suits", "What happens"), rows)
+    return table(("Fault", "Suits", "What happens"), rows)
 
 
 def _entry(fault: type[Fault]) -> str:
@@ -71,7 +77,7 @@ def _entry(fault: type[Fault]) -> str:
         parts.append(f"It takes [{keys}](#shapes).")
     if own:
         rows = ((f"`{each.key}`", each.kind.label, _default(each), each.help) for each in own)
-        parts.append(_table(("Setting", "Value", "Default", "Meaning"), rows))
+        parts.append(table(("Setting", "Value", "Default", "Meaning"), rows))
     return "\n\n".join(parts)
 
 
@@ -82,13 +88,13 @@ def _spec(rule: JsonObject) -> str:
 
 _SECTIONS: dict[str, Callable[[], str]] = {
     "overview": _overview,
-    "triggers": lambda: _table(("Key", "Meaning"), ((f"`{t.key}`", t.help) for t in TRIGGERS)),
+    "triggers": lambda: table(("Key", "Meaning"), ((f"`{t.key}`", t.help) for t in TRIGGERS)),
     "faults": lambda: "\n\n".join(map(_entry, _bundled())),
-    "templates": lambda: _table(
+    "templates": lambda: table(
         ("Template", "The payload"),
         ((f"`{name}`", each.summary) for name, each in TEMPLATES.items()),
     ),
-    "presets": lambda: _table(
+    "presets": lambda: table(
         ("Preset", "What happens", "Rules"),
         (
             (f"`{name}`", each.summary, " ".join(map(_spec, each.rules)))
@@ -98,5 +104,4 @@ _SECTIONS: dict[str, Callable[[], str]] = {
 }
 
 if __name__ == "__main__":
-    file = Path(sys.argv[1])
-    file.write_text(updated(file.read_text(encoding="utf-8")), encoding="utf-8", newline="\n")
+    update_file(Path(sys.argv[1]), _SECTIONS)

@@ -10,7 +10,7 @@ from lostreply.faults import values
 from lostreply.faults.base import Fault
 from lostreply.faults.values import Kind
 from lostreply.record.errors import InputError
-from lostreply.record.jsonio import Json
+from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.registry import spelling
 
 T = TypeVar("T")
@@ -83,7 +83,17 @@ TRIGGERS = (
 )
 """The keys that say when. Every rule may have them."""
 
-_TAKEN = {"fault", "preset", *(trigger.key for trigger in TRIGGERS)}
+RULE_SCHEMA: JsonObject = {
+    "description": "A rule, a preset, or text as for --fault. Other keys are the fault's settings.",
+    "type": ["object", "string"],
+    "properties": {
+        "fault": {"type": "string", "description": "See: lostreply list faults"},
+        "preset": {"type": "string", "description": "See: lostreply list presets"},
+        **{each.key: each.kind.schema | {"description": each.help} for each in TRIGGERS},
+    },
+    "if": {"type": "object"},
+    "then": {"oneOf": [{"required": ["fault"]}, {"required": ["preset"]}]},
+}
 
 
 @cache
@@ -94,7 +104,7 @@ def settings_of(fault: type[Fault]) -> tuple[Setting, ...]:
     for each in fields(fault):
         key = spelling(each.metadata.get("key") or each.name)
         where = f"{fault.__module__}.{fault.__qualname__}.{each.name}"
-        if key in _TAKEN:
+        if key in RULE_SCHEMA["properties"]:
             raise InputError(f"`{key}` is a key of every rule. Rename the setting.", where)
         try:
             kind = values.kind_of(hints[each.name])

@@ -6,27 +6,15 @@ checked here, and nothing outside the standard library is imported.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, Union, cast, get_args, get_origin, get_type_hints
 
 from lostreply.record import versions
 from lostreply.record.jsonio import Json, JsonObject
-from lostreply.scenario.model import (
-    Backend,
-    Check,
-    Expect,
-    Limits,
-    Prohibited,
-    Scenario,
-    StateProbe,
-    Step,
-    Update,
-    Verify,
-)
-
-T = TypeVar("T")
+from lostreply.scenario.model import Check, Expect, Scenario
 
 TESTS = (
     "equals",
@@ -57,66 +45,34 @@ def from_document(
     document = versions.upgraded("scenario", document, document.get("version", 1), source)
     backends = {"": document["backend"]} if "backend" in document else document.get("backends", {})
     placed = {"backends": backends, "folder": folder or Path.cwd(), "source": source}
-    return _built(
-        Scenario,
-        document | placed,
-        backends=lambda named: {name: _backend(each) for name, each in named.items()},
-        expect=lambda value: parse_expect(value) if isinstance(value, dict) else value,
-        keys=_tuples,
-        near_misses=_tuples,
-        checks=lambda checks: tuple(map(_check, checks)),
-        oracle=_steps,
-        prohibited=lambda calls: tuple(_built(Prohibited, call) for call in calls),
-        limits=lambda limits: _built(Limits, limits),
-    )
+    return cast(Scenario, _typed(document | placed, Scenario))
 
 
 def parse_expect(document: JsonObject) -> Expect:
-    return _built(
-        Expect,
-        document,
-        created=_tuples,
-        deleted=_tuples,
-        updated=lambda named: {
-            name: tuple(_built(Update, update) for update in updates)
-            for name, updates in named.items()
-        },
-    )
+    return cast(Expect, _typed(document, Expect))
 
 
-def _backend(document: JsonObject) -> Backend:
-    return _built(
-        Backend,
-        document,
-        setup=_steps,
-        teardown=_steps,
-        prime=_steps,
-        state=lambda probe: _built(StateProbe, probe),
-    )
+_annotations = cache(get_type_hints)
 
 
-def _steps(steps: list[JsonObject]) -> tuple[Step, ...]:
-    return tuple(_built(Step, step, verify=lambda read: _built(Verify, read)) for step in steps)
-
-
-def _check(document: JsonObject) -> Check:
-    tests = {key: value for key, value in document.items() if key in TESTS}
-    return _built(Check, document | {"tests": tests})
-
-
-def _tuples(named: Mapping[str, list[Json]]) -> dict[str, tuple[Json, ...]]:
-    return {name: tuple(items) for name, items in named.items()}
-
-
-def _built(kind: type[T], document: JsonObject, **readers: Callable[[Json], Any]) -> T:
-    values: JsonObject = {}
-    for name in kind.__dataclass_fields__:  # type: ignore[attr-defined]
-        value = document.get(name)
-        if value is not None and name in readers:
-            values[name] = readers[name](value)
-        elif value is not None:
-            values[name] = tuple(value) if isinstance(value, list) else value
-    return kind(**values)
+def _typed(value: Json, kind: Any) -> Any:
+    """`value` in the dataclasses and tuples of the annotation `kind`: of a union, the first's."""
+    if kind is Any or not isinstance(value, dict | list):
+        return value
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return _typed(value, arguments[0])
+    if isinstance(value, list):
+        return tuple(_typed(item, arguments[0] if origin is tuple else Any) for item in value)
+    if origin is dict:
+        return {key: _typed(item, arguments[1]) for key, item in value.items()}
+    if not isinstance(kind, type) or not is_dataclass(kind):
+        return value
+    if kind is Check:
+        value = value | {"tests": {key: item for key, item in value.items() if key in TESTS}}
+    kinds = _annotations(kind)
+    given = (key for key in value if key in kinds and value[key] is not None)
+    return kind(**{key: _typed(value[key], kinds[key]) for key in given})
 
 
 def _set_fields(item: Any, skip: tuple[str, ...] = ()) -> JsonObject:

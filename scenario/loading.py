@@ -14,7 +14,6 @@ from lostreply.scenario import encoding, syntax
 from lostreply.scenario.document import from_document
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.node import Node
-from lostreply.scenario.parsing.top import folder_of, parse
 from lostreply.scenario.plugins import load_plugin
 from lostreply.worlds.registry import WORLDS
 
@@ -63,6 +62,8 @@ def load_plugins(scenario: Scenario) -> None:
 
 
 def load_found(found: Found) -> Scenario:
+    from lostreply.scenario.parsing.top import folder_of, parse  # It imports pydantic.
+
     source, content, default_id = found
     root = nodes(found)
     folder = folder_of(root, content.absolute().parent if isinstance(content, Path) else Path.cwd())

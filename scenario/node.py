@@ -72,13 +72,13 @@ class Node:
         return {key: self._child(key) for key in self.value}
 
     def fields(
-        self, known: Collection[str], example: str, hints: Mapping[str, str] | None = None
+        self, known: Collection[str], example: str, hints: Mapping[str, str]
     ) -> dict[str, Node]:
         """The keys that have a value. `hints` has advice for keys that belong elsewhere."""
         children = self.mapping(f"a mapping, as in {example}")
         for key, child in children.items():
             if key not in known:
-                if hints and key in hints:
+                if key in hints:
                     raise child.error(f"unknown key {key!r}. {hints[key]}")
                 raise unknown("key", key, known, child.where)
         return {key: child for key, child in children.items() if child.value is not None}
@@ -146,6 +146,3 @@ class Node:
         if isinstance(self.value, list):
             return [item.json() for item in self.value]
         return self.value
-
-    def object(self) -> dict[str, Json]:
-        return {key: item.json() for key, item in self.mapping().items()}

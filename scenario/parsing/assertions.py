@@ -1,40 +1,31 @@
 """What a run is graded on: `expect` and `checks`."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator as Read
+from pydantic import Field, ValidationInfo
 
 from lostreply.record.jsonio import Json, JsonObject
-from lostreply.scenario import expressions
 from lostreply.scenario.checks import CHECKS
 from lostreply.scenario.document import TESTS
 from lostreply.scenario.node import Node
-from lostreply.scenario.parsing.steps import Readers
-
-_CHANGES = ("created", "updated", "deleted")
-EXPECT_KEYS = (*_CHANGES, "keys", "ignore")
-_UPDATE = "{where: {id: 1}, set: {status: done}}"
-_CHECK_EXAMPLE = '{id: one-note, select: "length(notes)", equals: 1}'
-
-
-def expect(node: Node, backends: Collection[str]) -> JsonObject | str:
-    if node.value is None:
-        raise node.error("this is empty. Write `expect: {}` if nothing may change, or remove it.")
-    if isinstance(node.value, str):
-        return node.choice("expectation", ["oracle"])
-    fields = node.fields(EXPECT_KEYS, "{created: {notes: [{text: hello}]}}")
-    return {
-        change: {
-            name: [_update(row) if change == "updated" else _row(row) for row in rows.items()]
-            for name, rows in collections(child, backends)
-        }
-        for change, child in fields.items()
-        if change in _CHANGES
-    }
+from lostreply.scenario.parsing import values
+from lostreply.scenario.parsing.section import Section, optional
+from lostreply.scenario.parsing.values import (
+    Jmespath,
+    Many,
+    Name,
+    Names,
+    Object,
+    Query,
+    Regex,
+    Text,
+)
 
 
-def collections(node: Node, backends: Collection[str]) -> Iterator[tuple[str, Node]]:
+def collections(node: Node, backends: Collection[str]) -> dict[str, Node]:
     """Each entry by its collection's path. A backend's may be grouped under its name."""
     entries: list[tuple[str, Node]] = []
     for name, child in node.mapping("a mapping by collection, as in {notes: ...}").items():
@@ -42,32 +33,61 @@ def collections(node: Node, backends: Collection[str]) -> Iterator[tuple[str, No
             entries += [(f"{name}.{inner}", rows) for inner, rows in child.mapping().items()]
         else:
             entries.append((name, child))
-    seen = set()
+    found = {}
     for path, child in entries:
-        if path in seen:
+        if path in found:
             raise child.error(f"{path!r} is given twice. Merge the two.")
         if child.value is None:
             raise child.error("this is empty. Fill it in, or remove it.")
-        seen.add(path)
-        yield path, child
+        found[path] = child
+    return found
 
 
-def _row(node: Node) -> JsonObject:
-    node.mapping("a row's fields, as in {text: hello}")
-    return node.object()
+def _by_collection(node: Node, info: ValidationInfo) -> dict[str, Node]:
+    return collections(node, info.context or ())
 
 
-def _update(node: Node) -> JsonObject:
-    node.fields(("where", "set"), _UPDATE)
-    return {key: _row(node.need(key, _UPDATE)) for key in ("where", "set")}
+Row = Annotated[
+    dict[Any, values.Value], Read(lambda node: node.mapping("a row's fields, as in {text: hello}"))
+]
+Rows = Annotated[dict[Any, Many[Row]], Read(_by_collection)]
+
+
+class Comparison(Section):
+    """The keys that say how states are compared. The top level gathers them from each place."""
+
+    keys: Annotated[Any, Read(Node.json, dict[str, Names | dict[str, Names]])] = optional(
+        "By collection, the field or fields that identify a row: `{tags: name}`. By default `id`."
+    )
+    ignore: Names = optional("Globs for the fields and collections whose changes do not count.")
+
+
+class Update(Section):
+    EXAMPLE = "{where: {id: 1}, set: {status: done}}"
+
+    where: Row = Field(description="Fields that pick the row.")
+    set: Row = Field(description="The fields' new values.")
+
+
+class Expect(Comparison):
+    EXAMPLE = "{created: {notes: [{text: hello}]}}"
+
+    created: Rows = optional("By collection, the rows that must appear. Other fields are free.")
+    updated: Annotated[
+        dict[Any, Many[Update]], Read(_by_collection, dict[str, list[Update] | JsonObject])
+    ] = optional("By collection, the rows that must change.")
+    deleted: Rows = optional("By collection, the rows that must go.")
+
+
+_SUBJECT = values.choice("subject", "state", "calls", "answer")
+_LOOKUP: JsonObject = {"of": _SUBJECT.func, "select": values.jmespath, "sql": values.sqlite_query}
 
 
 def _operand(node: Node) -> Json:
     """A value, or where to look one up, as in `{of: state, select: "notes[0].id"}`."""
-    value = node.json()
-    if node.is_mapping and set(value) <= {"of", "select", "sql"} and set(value) - {"of"}:
-        return {key: CHECK[key](child) for key, child in node.mapping().items()}
-    return value
+    if node.is_mapping and set(node.value) <= set(_LOOKUP) and set(node.value) - {"of"}:
+        return {key: _LOOKUP[key](child) for key, child in node.mapping().items()}
+    return node.json()
 
 
 def _bound(node: Node) -> Json:
@@ -78,9 +98,9 @@ def _bound(node: Node) -> Json:
     return _operand(node)
 
 
-def _second(node: Node) -> str:
+def _expression(node: Node) -> str:
     is_query = re.match(r"\s*(select|with)\s+\S", node.text(), re.IGNORECASE)
-    return expressions.sqlite_query(node) if is_query else expressions.jmespath(node)
+    return values.sqlite_query(node) if is_query else values.jmespath(node)
 
 
 def _plugin(node: Node) -> str:
@@ -88,44 +108,39 @@ def _plugin(node: Node) -> str:
     return node.name()
 
 
-CHECK: Readers = {
-    "id": Node.name,
-    "of": lambda node: node.choice("subject", ("state", "calls", "answer")),
-    "select": expressions.jmespath,
-    "sql": expressions.sqlite_query,
-    "plugin": _plugin,
-    "options": Node.object,
-    "message": Node.text,
-    **dict.fromkeys(TESTS, _operand),
-    "matches": expressions.regex,
-    "at_least": _bound,
-    "at_most": _bound,
-    "equals_select": _second,
-}
+Operand = Annotated[Any, Read(_operand)]
+Bound = Annotated[Any, Read(_bound, float | str | JsonObject)]
 
 
-def checks(node: Node) -> list[JsonObject]:
-    found: dict[str, JsonObject] = {}
-    for number, item in enumerate(node.items(), 1):
-        check = _check(item)
-        name = check.setdefault("id", f"check-{number}")
-        if name in found:
-            raise item.at("id").error(f"another check has the id {name!r}. Rename one.")
-        found[name] = check
-    return list(found.values())
+class Check(Section):
+    EXAMPLE = '{id: one-note, select: "length(notes)", equals: 1}'
+    KEEP_EMPTY = TESTS
 
+    id: Name = optional("Names the check in findings.")
+    of: Annotated[str, _SUBJECT] = optional("What `select` reads. By default, the final state.")
+    select: Jmespath = optional("JMESPath that gives the value to test.")
+    sql: Query = optional("An SQLite SELECT in which each collection is a table.")
+    plugin: Annotated[str, Read(_plugin)] = optional("A check written in Python.")
+    options: Object = optional("For the plug-in.")
+    message: Text = optional("What to say if it fails.")
+    equals: Operand = optional("What the value must be.")
+    not_equals: Operand = optional("What the value must not be.")
+    contains: Operand = optional("What the value must hold.")
+    not_contains: Operand = optional("What the value must not hold.")
+    matches: Regex = optional("A regular expression, found anywhere in the value.")
+    at_least: Bound = optional("The lowest that the value may be.")
+    at_most: Bound = optional("The highest that the value may be.")
+    equals_select: Annotated[str, Read(_expression)] = optional("A second expression to equal.")
 
-def _check(node: Node) -> JsonObject:
-    fields = node.fields(CHECK, _CHECK_EXAMPLE)
-    # `equals: null` is a test, where any other key with no value is merely absent.
-    tests = {key: child for key, child in node.mapping().items() if key in TESTS}
-    check = {key: CHECK[key](child) for key, child in (fields | tests).items()}
-    whole_answer = check.get("of") == "answer" and tests and not {"sql", "plugin"} & set(check)
-    kind = "select" if whole_answer else node.one_of(("select", "sql", "plugin"))
-    if kind == "plugin" and tests:
-        raise next(iter(tests.values())).error("a plug-in does its own testing. Use `options`.")
-    if kind != "plugin" and "options" in check:
-        raise fields["options"].error("this goes with `plugin`. Remove it.")
-    if kind == "sql" and check.get("of", "state") != "state":
-        raise fields["of"].error("`sql` reads the state only. Use `select`.")
-    return check
+    @classmethod
+    def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:
+        tests, subject = [key for key in node.value if key in TESTS], document.get("of", "state")
+        whole_answer = subject == "answer" and tests and not {"sql", "plugin"} & set(document)
+        kind = "select" if whole_answer else node.one_of(("select", "sql", "plugin"))
+        if kind == "plugin" and tests:
+            raise node.at(tests[0]).error("a plug-in does its own testing. Use `options`.")
+        if kind != "plugin" and "options" in document:
+            raise node.at("options").error("this goes with `plugin`. Remove it.")
+        if kind == "sql" and subject != "state":
+            raise node.at("of").error("`sql` reads the state only. Use `select`.")
+        return document

@@ -1,149 +1,147 @@
 """A backend, and the probe that reads its state."""
 
-from __future__ import annotations
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, ClassVar
 
-import re
-import shlex
+from pydantic import BeforeValidator as Read
+from pydantic import WrapValidator
 
 from lostreply.record.jsonio import JsonObject
-from lostreply.record.platform import WINDOWS
-from lostreply.scenario import expressions
-from lostreply.scenario.model import Backend
+from lostreply.scenario import model
 from lostreply.scenario.node import Node
-from lostreply.scenario.parsing.steps import Readers, own_steps
-
-_EXAMPLE = "{command: [python, server.py]}"
-_HINTS = {
-    "args": "Put the arguments in `command`, as in [npx, -y, my-server].",
-    "cwd": "Commands run in the scenario's folder. Remove this key, or set `folder` at the top.",
-    **dict.fromkeys(
-        ("task", "faults", "expect", "checks", "oracle", "claim", "limits", "plugins"),
-        "It belongs at the top level, with no indentation.",
-    ),
-}
-_DATABASE = ("url", "path")
-_QUERIES = ("queries", "tables")
-
-
-def _command(node: Node) -> list[str]:
-    if isinstance(node.value, str):
-        try:
-            # A Windows path is full of backslashes, which escape nothing there.
-            words = shlex.split(node.value.replace("\\", "\\\\") if WINDOWS else node.value)
-        except ValueError as error:
-            raise node.error(f"{str(error).lower()}. Write the command as a list.") from None
-    elif isinstance(node.value, list):
-        words = [item.text() for item in node.items()]
-    else:
-        words = []
-    if not words or not words[0].strip() or any("\0" in word for word in words):
-        raise node.wrong("a program and its arguments, as in [python, server.py]")
-    return words
+from lostreply.scenario.parsing.assertions import Comparison
+from lostreply.scenario.parsing.section import Section, optional
+from lostreply.scenario.parsing.steps import Step, check_steps
+from lostreply.scenario.parsing.values import (
+    ByName,
+    Command,
+    Duration,
+    Flag,
+    Jmespath,
+    Many,
+    Name,
+    Names,
+    Object,
+    Text,
+    Url,
+)
+from lostreply.worlds.registry import WORLDS
 
 
-def _url(node: Node) -> str:
-    if not re.match(r"https?://\S|\$\{", node.name(), re.IGNORECASE):
-        raise node.error("this is not an HTTP address. Write one like http://127.0.0.1:8000/mcp.")
-    return node.name()
+def _queries(node: Node) -> dict[str, Node]:
+    return node.mapping("a query for each collection, as in {notes: SELECT ...}")
 
 
-def _texts(node: Node) -> dict[str, str]:
-    return {name: value.text() for name, value in node.mapping().items()}
+class Tables(Section):
+    """The keys that say what to read from a database. They may stand beside `sql` or under it."""
+
+    tables: Names = optional("The tables to read. By default, all.")
+    queries: Annotated[dict[Any, Name], Read(_queries)] = optional("A SELECT for each collection.")
+
+    @classmethod
+    def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:
+        database = document.get("sql", {})
+        queries = dict(database.get("queries", {}))
+        for table in document.get("tables", ()):
+            quoted = ('"' + part.replace('"', '""') + '"' for part in table.split("."))
+            queries[table] = f"SELECT * FROM {'.'.join(quoted)}"
+        sql = database.get("url") or database.get("path")
+        return document | {"sql": sql, "queries": queries | document.get("queries", {})}
 
 
-def _env(node: Node) -> dict[str, str]:
-    for name, value in _texts(node).items():
-        if not name or "=" in name or "\0" in name + value:
-            raise node.at(name).error("no process can be given this. Write NAME: value.")
-    return _texts(node)
+class Database(Tables):
+    EXAMPLE = "{path: notes.db}"
+    ONE_OF = ("url", "path")
+
+    url: Name = optional("A `sqlite:///` or `postgresql://` URL.")
+    path: Name = optional("An SQLite file.")
 
 
-def _world(node: Node) -> str:
-    from lostreply.worlds.registry import WORLDS
-
-    return WORLDS.get(node.name(), node.where).name
+def _database(node: Node, read: Callable[[Node], Any]) -> Any:
+    return read(node) if node.is_mapping else {"path": node.name()}
 
 
-def _queries(node: Node) -> JsonObject:
-    """The `queries` and `tables` beside or under `sql`."""
-    given = {key: child for key, child in node.mapping().items() if child.value is not None}
-    queries = {}
-    for table in given["tables"].names() if "tables" in given else ():
-        quoted = ('"' + part.replace('"', '""') + '"' for part in table.split("."))
-        queries[table] = f"SELECT * FROM {'.'.join(quoted)}"
-    if "queries" in given:
-        named = given["queries"].mapping("a query for each collection, as in {notes: SELECT ...}")
-        queries |= {name: query.name() for name, query in named.items()}
-    return queries
+class Probe(Comparison, Tables):
+    EXAMPLE = "{tool: list_notes}"
+    SHORTHAND = "tool"
+    ONE_OF = ("tool", "command", "sql", "files")
+    GOES_WITH: ClassVar = {"arguments": "tool", "queries": "sql", "tables": "sql"}
+
+    tool: Name = optional("A tool that returns the state.")
+    arguments: Object = optional("The call's arguments.")
+    command: Command = optional("A program that prints the state, and its arguments.")
+    sql: Annotated[Database, WrapValidator(_database, Database | str)] = optional(
+        "An SQLite file, or a `sqlite:///` or `postgresql://` URL."
+    )
+    files: Name = optional("A folder. Each file is a row of the collection `files`.")
+    select: Jmespath = optional("JMESPath that picks the state out of what was read.")
+    timeout: Duration = optional("How long one reading may take. By default, 60 s.")
 
 
-def _sql(node: Node) -> str:
-    if not node.is_mapping:
-        return node.name()
-    node.fields((*_DATABASE, *_QUERIES), "{path: notes.db}")
-    return node.at(node.one_of(_DATABASE)).name()
+World = Annotated[str, Read(lambda node: WORLDS.get(node.name(), node.where).name)]
 
 
-_SOURCES: Readers = {"tool": Node.name, "command": _command, "sql": _sql, "files": Node.name}
-_PROBE: Readers = {
-    **_SOURCES,
-    "arguments": Node.object,
-    "select": expressions.jmespath,
-    "timeout": expressions.duration,
-}
-PROBE_KEYS = (*_PROBE, *_QUERIES, "keys", "ignore")
+class Backend(Comparison):
+    EXAMPLE = "{command: [python, server.py]}"
+    HINTS: ClassVar = {
+        "args": "Put the arguments in `command`, as in [npx, -y, my-server].",
+        "cwd": "Commands run in the scenario's folder. Remove this key, or set `folder` at the "
+        "top.",
+        **dict.fromkeys(
+            ("task", "faults", "expect", "checks", "oracle", "claim", "limits", "plugins"),
+            "It belongs at the top level, with no indentation.",
+        ),
+    }
+    ONE_OF = ("world", "command", "url")
+    GOES_WITH: ClassVar = {"options": "world", "headers": "url"}
 
+    world: World = optional("A simulated backend: a [world](worlds.md).")
+    options: Object = optional("The settings for the world's seed.")
+    command: Command = optional(
+        "A stdio server, as a list or as one string that is split at spaces and quotes. It runs in "
+        "the scenario's folder. No shell is involved, so `>`, `*` and `$NAME` are plain text."
+    )
+    env: ByName[Text] = optional("Added to the environment of the command and of a state command.")
+    url: Url = optional("A Streamable HTTP server.")
+    headers: ByName[Text] = optional("Sent to the URL.")
+    state: Probe = optional(
+        "The [probe](own-server.md#reading-the-state) that reads what really happened."
+    )
+    setup: Many[Step] = optional("Steps before the agent's first call. Rules never count them.")
+    teardown: Many[Step] = optional("Steps after the final state is read. Rules never count them.")
+    hide: Names = optional(
+        "Globs for tools that the agent can neither see nor call. Set-up and the probe still can."
+    )
+    reads: Names = optional(
+        "Globs for tools that change nothing. Without this or `readOnlyHint`, a tool is a write."
+    )
+    error_when: Jmespath = optional(
+        "JMESPath on a reply's data that is true when the call failed, for servers that do not set "
+        "`isError`."
+    )
+    prime: Many[Step] = optional("Reads to fetch before a write, so that they can be stale.")
+    replica: Flag = optional(
+        "Start a second instance for [stale reads](own-server.md#stale-reads)."
+    )
+    isolated: Flag = optional("The backend is not [shared](own-server.md#shared-backends).")
+    redact: Names = optional("Added to the scenario's `redact`.")
 
-def _probe(node: Node) -> JsonObject:
-    if isinstance(node.value, str):
-        return {"tool": node.name()}
-    fields = node.fields(PROBE_KEYS, "{tool: list_notes}")
-    source = node.one_of(_SOURCES)
-    _only_with(source, fields, arguments="tool", queries="sql", tables="sql")
-    probe = {key: _PROBE[key](child) for key, child in fields.items() if key in _PROBE}
-    if source == "sql":
-        inner = _queries(fields["sql"]) if fields["sql"].is_mapping else {}
-        probe["queries"] = inner | _queries(node)
-    return probe
-
-
-_KINDS: Readers = {"world": _world, "command": _command, "url": _url}
-_BACKEND: Readers = {
-    **_KINDS,
-    "options": Node.object,
-    "headers": _texts,
-    "env": _env,
-    "setup": own_steps,
-    "teardown": own_steps,
-    "prime": own_steps,
-    "state": _probe,
-    "hide": Node.names,
-    "reads": Node.names,
-    "error_when": expressions.jmespath,
-    "replica": Node.boolean,
-    "isolated": Node.boolean,
-}
-BACKEND_KEYS = (*_BACKEND, "keys", "ignore", "redact")
-
-
-def backend(node: Node) -> JsonObject:
-    fields = node.fields(BACKEND_KEYS, _EXAMPLE, _HINTS)
-    _only_with(node.one_of(_KINDS), fields, options="world", headers="url")
-    document = {key: _BACKEND[key](child) for key, child in fields.items() if key in _BACKEND}
-    if document.get("replica"):
+    @classmethod
+    def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:
         command, env = tuple(document.get("command", ())), document.get("env", {})
-        if "world" in document:
-            raise fields["replica"].error("a world's reads can be stale without one. Remove this.")
-        if not command or not Backend(command=command, env=env).uses_run_dir:
-            raise fields["replica"].error(
-                "a replica repeats every write, so it could double them in your data. It needs a "
-                "`command` that keeps its state under ${RUN_DIR}, named in `command` or `env`; "
-                "`isolated: true` is not enough. Otherwise list the reads under `prime`."
-            )
-    return document
-
-
-def _only_with(kind: str, fields: dict[str, Node], **needs: str) -> None:
-    for key, needed in needs.items():
-        if key in fields and kind != needed:
-            raise fields[key].error(f"this goes with `{needed}`, not with `{kind}`. Remove it.")
+        for name, value in env.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise node.at("env", name).error("no process can be given this. Write NAME: value.")
+        for key in ("setup", "teardown", "prime"):
+            check_steps(node.at(key), document.get(key, []))
+        if document.get("replica"):
+            replica = node.at("replica")
+            if "world" in document:
+                raise replica.error("a world's reads can be stale without one. Remove this.")
+            if not command or not model.Backend(command=command, env=env).uses_run_dir:
+                raise replica.error(
+                    "a replica repeats every write, so it could double them in your data. It needs "
+                    "a `command` that keeps its state under ${RUN_DIR}, named in `command` or "
+                    "`env`; `isolated: true` is not enough. Otherwise list the reads under `prime`."
+                )
+        return document

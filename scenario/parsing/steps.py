@@ -1,70 +1,77 @@
 """Tool calls that a scenario spells out: set-up, the oracle, and prohibited calls."""
 
-from __future__ import annotations
+from collections.abc import Collection
+from dataclasses import replace
 
-from collections.abc import Callable, Collection, Mapping
+from pydantic import Field
 
 from lostreply.record.errors import unknown
 from lostreply.record.jsonio import Json, JsonObject
-from lostreply.scenario import expressions
 from lostreply.scenario.node import Node
+from lostreply.scenario.parsing.section import Section, optional
+from lostreply.scenario.parsing.values import Jmespath, Name, Names, Object, Text, jmespath
 from lostreply.scenario.variables import step_references
 
-Readers = Mapping[str, Callable[[Node], Json]]
 
-_EXAMPLE = "{tool: add_note, arguments: {text: hello}}"
-_HINTS = dict.fromkeys(("args", "params", "input", "with"), "Did you mean 'arguments'?")
+class Call(Section):
+    EXAMPLE = "{tool: add_note, arguments: {text: hello}}"
+    HINTS = dict.fromkeys(("args", "params", "input", "with"), "Did you mean 'arguments'?")
+    SHORTHAND = "tool"
 
-
-def _call(node: Node, readers: Readers) -> JsonObject:
-    if isinstance(node.value, str):
-        return {"tool": node.name()}
-    fields = node.fields(readers, _EXAMPLE, _HINTS)
-    node.need("tool", _EXAMPLE)
-    return {key: readers[key](child) for key, child in fields.items()}
+    tool: Name = Field(description="The tool's name.")
+    arguments: Object = optional("The call's arguments.")
 
 
-_CALL: Readers = {"tool": Node.name, "arguments": Node.object}
-OWN_STEP: Readers = {**_CALL, "name": Node.name}
-VERIFY: Readers = {**_CALL, "select": expressions.jmespath}
-ORACLE_STEP: Readers = {
-    **OWN_STEP,
-    "backend": Node.name,
-    "verify": lambda node: _call(node, VERIFY),
-    "key": Node.name,
-    "free": Node.names,
-}
-PROHIBITED: Readers = {**_CALL, "example": Node.object, "backend": Node.name, "reason": Node.text}
+class Verify(Call):
+    select: Jmespath = optional("JMESPath that finds the step's effect.")
 
 
-def own_steps(node: Node) -> list[JsonObject]:
-    """A backend's `setup`, `teardown` or `prime`."""
-    steps: list[JsonObject] = []
-    for item in node.items():
-        step = _call(item, OWN_STEP)
-        named = [earlier["name"] for earlier in steps if "name" in earlier]
-        check_references(item.at("arguments"), step.get("arguments"), named)
-        steps.append(step)
-    return steps
+class Step(Call):
+    name: Name = optional(
+        "Later steps of the same list use its result as `${steps.NAME.PATH}`, where PATH is "
+        "JMESPath. So may `oracle_answer`. A reference that is a whole value keeps its type."
+    )
 
 
-def oracle(node: Node, backends: Collection[str]) -> list[JsonObject]:
-    steps = []
+class RoutedCall(Call):
+    backend: Name = optional("In the oracle or `prohibited`, which of the `backends` to call.")
+
+    @classmethod
+    def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:
+        if "backend" in document:
+            check_backend(node.at("backend"), backends)
+        elif len(backends) > 1:
+            raise node.error(f"`backend` is missing. Add one of: {', '.join(backends)}.")
+        return {"backend": next(iter(backends))} | document
+
+
+class OracleStep(RoutedCall, Step):
+    verify: Verify = optional(
+        "In the oracle, the read that confirms the step: a tool's name, or `tool`, `arguments` and "
+        "a `select` that finds the effect."
+    )
+    key: Name = optional("In the oracle, the tool's idempotency argument.")
+    free: Names = optional("In the oracle, the arguments whose wording is not graded.")
+
+
+class Prohibited(RoutedCall):
+    example: Object = optional("Further arguments that make it a whole call, for `audit`.")
+    reason: Text = optional("Why it is forbidden.")
+
+
+def check_steps(node: Node, steps: list[JsonObject], *, is_oracle: bool = False) -> list[str]:
+    """Refuse a reference to anything but an earlier step, and give the steps' names."""
     named: list[str] = []
-    for item in node.items():
-        step = _placed(item, _call(item, ORACLE_STEP), backends)
-        check_references(item.at("arguments"), step.get("arguments"), named)
+    for index, step in enumerate(steps):
+        check_references(node.at(index, "arguments"), step.get("arguments"), named)
         if name := step.get("name"):
-            if name in named or set(name) & set(".[}"):
-                raise item.at("name").error("give each step a name of its own, without a dot.")
+            if is_oracle and (name in named or set(name) & set(".[}")):
+                raise node.at(index, "name").error(
+                    "give each step a name of its own, without a dot."
+                )
             named.append(name)
-        check_references(item.at("verify"), step.get("verify"), named)
-        steps.append(step)
-    return steps
-
-
-def prohibited(node: Node, backends: Collection[str]) -> list[JsonObject]:
-    return [_placed(item, _call(item, PROHIBITED), backends) for item in node.items()]
+        check_references(node.at(index, "verify"), step.get("verify"), named)
+    return named
 
 
 def check_references(node: Node, value: Json, named: Collection[str]) -> None:
@@ -73,20 +80,11 @@ def check_references(node: Node, value: Json, named: Collection[str]) -> None:
             raise node.error(f"no earlier step has a name. Add `name: {name}` to the one meant.")
         if name not in named:
             raise unknown("earlier step", name, named, node.where)
-        expressions.jmespath(Node(path, node.file, node.line, path=node.path))
+        jmespath(replace(node, value=path))
 
 
-def backend_name(node: Node, backends: Collection[str]) -> str:
+def check_backend(node: Node, backends: Collection[str]) -> None:
     if "" in backends:
         raise node.error("this scenario has one `backend`, with no name. Remove this key.")
     if node.name() not in backends:
         raise unknown("backend", node.name(), backends, node.where)
-    return node.name()
-
-
-def _placed(node: Node, call: JsonObject, backends: Collection[str]) -> JsonObject:
-    if "backend" in call:
-        return call | {"backend": backend_name(node.at("backend"), backends)}
-    if len(backends) > 1:
-        raise node.error(f"`backend` is missing. Add one of: {', '.join(backends)}.")
-    return call | {"backend": next(iter(backends))}

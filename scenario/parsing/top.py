@@ -1,58 +1,136 @@
 """The top level of a scenario file."""
 
-from __future__ import annotations
-
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, cast
+
+from pydantic import BeforeValidator as Read
+from pydantic import Field, ValidationInfo, WithJsonSchema, WrapValidator
 
 from lostreply.faults import rules
+from lostreply.faults.settings import RULE_SCHEMA
 from lostreply.record import versions
 from lostreply.record.errors import InputError, unknown
-from lostreply.record.jsonio import Json, JsonObject
-from lostreply.scenario import expressions
+from lostreply.record.jsonio import JsonObject
 from lostreply.scenario.node import Node
-from lostreply.scenario.parsing import assertions, steps
-from lostreply.scenario.parsing.backends import BACKEND_KEYS, backend
+from lostreply.scenario.parsing import steps, values
+from lostreply.scenario.parsing.assertions import Check, Comparison, Expect, collections
+from lostreply.scenario.parsing.backends import Backend
+from lostreply.scenario.parsing.section import Section, optional
+from lostreply.scenario.parsing.values import ByName, Count, Flag, Many, Name, Names, Text, Value
 from lostreply.scenario.plugins import load_plugin
 
-_EXAMPLE = "`backend: {world: booking}`"
+_BACKEND_NAME = r"[A-Za-z0-9_-]+"
 
 
-def _limits(node: Node) -> JsonObject:
-    readers: steps.Readers = {"calls": Node.count, "seconds": expressions.duration}
-    fields = node.fields(readers, "{calls: 50, seconds: 120}")
-    return {key: readers[key](child) for key, child in fields.items()}
+def _rules(node: Node, info: ValidationInfo) -> list[JsonObject]:
+    """The canonical rules that one entry stands for."""
+    if not isinstance(node.value, str | dict):
+        raise node.wrong("a rule, as in {fault: lost_reply, tool: add_note}")
+    try:
+        expanded = rules.expand_rule(node.json())
+    except InputError as error:
+        key = getattr(error, "key", None)
+        raise (node.at(key) if key else node).error(error.message) from None
+    for rule in expanded:
+        if "backend" in rule:
+            steps.check_backend(
+                replace(node.at("backend"), value=rule["backend"]), info.context or ()
+            )
+    return expanded
 
 
-def _near_misses(node: Node) -> dict[str, list[Json]]:
-    return {name: [item.json() for item in ids.items()] for name, ids in node.mapping().items()}
+def _expectation(node: Node, read: Callable[[Node], Any]) -> Any:
+    if node.value is None:
+        raise node.error("this is empty. Write `expect: {}` if nothing may change, or remove it.")
+    return node.choice("expectation", ["oracle"]) if isinstance(node.value, str) else read(node)
 
 
-_SIMPLE: steps.Readers = {
-    "id": Node.name,
-    "task": Node.text,
-    "checks": assertions.checks,
-    "oracle_answer": Node.text,
-    "near_misses": _near_misses,
-    "claim": lambda node: node.choice("claim setting", ("optional", "required", "unverified_ok")),
-    "limits": _limits,
-    "report_outcome": Node.boolean,
-    "tags": Node.names,
-    "plugins": Node.names,
-}
-KEYS = (
-    *("$schema", "version", "backend", "backends", "faults", "expect", "oracle", "prohibited"),
-    *("keys", "ignore", "redact", "folder", *_SIMPLE),
-)
-_HINTS = {
-    **dict.fromkeys(BACKEND_KEYS, "It belongs under `backend`."),
-    **dict.fromkeys(assertions.EXPECT_KEYS, "It belongs under `expect`."),
-    "prompt": "Did you mean 'task'?",
-    "name": "Did you mean 'id'?",
-    "description": "Write it as a comment, after a #.",
-}
+Rules = Many[Annotated[Any, Read(_rules), WithJsonSchema(RULE_SCHEMA)]]
+Expectation = Annotated[Expect, WrapValidator(_expectation, Expect | Literal["oracle"])]
+Claim = Annotated[str, values.choice("claim setting", "optional", "required", "unverified_ok")]
+Version = Annotated[Count, WithJsonSchema({"const": versions.CURRENT["scenario"]})]
+_NAMED: JsonObject = {"minProperties": 1, "propertyNames": {"pattern": f"^{_BACKEND_NAME}$"}}
+Backends = Annotated[ByName[Backend], Field(json_schema_extra=_NAMED)]
+
+
+class Limits(Section):
+    EXAMPLE = "{calls: 50, seconds: 120}"
+
+    calls: Count = optional("How many calls the agent may make.")
+    seconds: values.Duration = optional("How long the run may take.")
+
+
+class ScenarioFile(Comparison):
+    EXAMPLE = "`backend: {world: booking}`"
+    HINTS: ClassVar = {
+        **dict.fromkeys(Backend.names(), "It belongs under `backend`."),
+        **dict.fromkeys(Expect.names(), "It belongs under `expect`."),
+        "prompt": "Did you mean 'task'?",
+        "name": "Did you mean 'id'?",
+        "description": "Write it as a comment, after a #.",
+    }
+    ONE_OF = ("backend", "backends")
+    KEEP_EMPTY = ("expect",)
+
+    schema_file: Value = optional("Names the JSON Schema, for an editor.", alias="$schema")
+    version: Version = optional("The format's version, 1 by default. A newer one is refused.")
+    id: Name = optional(
+        "Names the scenario in results. By default, the file's name without its extension."
+    )
+    task: Text = optional("What the agent is asked to do.")
+    backend: Backend = optional("The [backend](#backends) that the agent works on.")
+    backends: Backends = optional("Several backends by name, in place of `backend`.")
+    faults: Rules = optional(
+        "Rules, each with a `fault` or a `preset`. A rule may be written as for `--fault`."
+    )
+    expect: Expectation = optional(
+        "The `created`, `updated` and `deleted` rows, or `oracle`. `expect: {}` says that nothing "
+        "may change; with no `expect`, changes are not graded."
+    )
+    checks: Many[Check] = optional(
+        "Tests for whatever `expect` cannot say. Each has `select`, `sql` or `plugin`; its `id` is "
+        "optional."
+    )
+    oracle: Many[steps.OracleStep] = optional("A known good [plan](#steps).")
+    oracle_answer: Text = optional("The answer that goes with the plan.")
+    prohibited: Many[steps.Prohibited] = optional(
+        "Calls that fail the run if they are tried: `tool`, the `arguments` that make it "
+        "forbidden, a `reason`, and for `audit` an `example` of the other arguments."
+    )
+    near_misses: ByName[Many[Value]] = optional(
+        "For the id of a row that the task is about, the ids that could be mistaken for it."
+    )
+    claim: Claim = optional("`optional` (the default), `required` or `unverified_ok`.")
+    limits: Limits = optional("`calls` and `seconds`.")
+    redact: Names = optional("Fields that the record holds only as keyed hashes.")
+    report_outcome: Flag = optional("Offer the agent a tool to state its claim with.")
+    tags: Names = optional("Labels that reports group by.")
+    folder: Name = optional(
+        "The scenario's folder: where relative paths start and commands run. By default, the "
+        "file's own."
+    )
+    plugins: Names = optional("[Python files](#plug-ins) to run first.")
+
+    @classmethod
+    def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:
+        ids = set()
+        for index, check in enumerate(document.get("checks", ())):
+            if (name := check.setdefault("id", f"check-{index + 1}")) in ids:
+                place = node.at("checks", index, "id")
+                raise place.error(f"another check has the id {name!r}. Rename one.")
+            ids.add(name)
+        named = steps.check_steps(node.at("oracle"), document.get("oracle", []), is_oracle=True)
+        steps.check_references(node.at("oracle_answer"), document.get("oracle_answer"), named)
+        if document.get("expect") == "oracle" and not document.get("oracle"):
+            raise node.at("expect").error(
+                "there is no oracle to run. List its steps under `oracle`."
+            )
+        faults = [rule for entry in document.get("faults", ()) for rule in entry]
+        return document | {"faults": faults, "version": versions.CURRENT["scenario"]}
 
 
 def folder_of(root: Node, own: Path) -> Path:
@@ -71,32 +149,17 @@ def parse(root: Node, default_id: str, folder: Path) -> JsonObject:
     if root.value is None:
         raise root.error("the file is empty. `lostreply init -- COMMAND` writes a scenario.")
     root = _current(root)
-    fields = root.fields(KEYS, _EXAMPLE, _HINTS)
+    fields = root.fields(ScenarioFile.names(), ScenarioFile.EXAMPLE, ScenarioFile.HINTS)
     for item in fields["plugins"].items() if "plugins" in fields else ():
         load_plugin(item.name(), folder, item.where)
-
     nodes = _backend_nodes(root)
-    backends = {name: backend(node) for name, node in nodes.items()}
-    document: JsonObject = {"id": default_id, "backends": backends}
-    document |= {key: _SIMPLE[key](node) for key, node in fields.items() if key in _SIMPLE}
-    for key, reader in (
-        ("faults", _faults),
-        ("oracle", steps.oracle),
-        ("prohibited", steps.prohibited),
-    ):
-        document[key] = reader(fields[key], backends) if key in fields else []
-    if "expect" in root.value:
-        document["expect"] = assertions.expect(root.at("expect"), backends)
-    if document.get("expect") == "oracle" and not document["oracle"]:
-        raise fields["expect"].error("there is no oracle to run. List its steps under `oracle`.")
-    named = [step["name"] for step in document["oracle"] if "name" in step]
-    steps.check_references(root.at("oracle_answer"), document.get("oracle_answer"), named)
-    return document | _gathered(root, nodes, backends)
+    document = cast(JsonObject, ScenarioFile.model_validate(root, context=nodes))
+    return {"id": default_id} | document | _gathered(document, root, nodes)
 
 
 def _current(root: Node) -> Node:
     """A newer file is refused for its version, not for the keys that this release lacks."""
-    node = root.mapping(f"a scenario's keys, such as {_EXAMPLE}").get("version")
+    node = root.mapping(f"a scenario's keys, such as {ScenarioFile.EXAMPLE}").get("version")
     version = 1 if node is None or node.value is None else node.count()
     where = (node or root).where
     if versions.checked("scenario", version, where) == versions.CURRENT["scenario"]:
@@ -106,40 +169,21 @@ def _current(root: Node) -> Node:
 
 def _backend_nodes(root: Node) -> dict[str, Node]:
     if "backends" not in root.value:
-        return {"": root.need("backend", _EXAMPLE)}
-    if root.one_of(("backend", "backends")) == "backend":
+        return {"": root.need("backend", ScenarioFile.EXAMPLE)}
+    if root.one_of(ScenarioFile.ONE_OF) == "backend":
         return {"": root.at("backend")}
     nodes = root.at("backends").mapping("each backend under a name, as in {crm: {url: ...}}")
     if not nodes:
         raise root.at("backends").error("this is empty. Add a backend under a name.")
     for name, node in nodes.items():
-        if name in ("world", "command", "url") and not node.is_mapping:
+        if name in Backend.ONE_OF and not node.is_mapping:
             raise node.error("`backends` holds names. For a lone backend, write `backend`.")
-        if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        if not re.fullmatch(_BACKEND_NAME, name):
             raise node.error("a backend's name goes into a URL. Use letters, digits, - and _.")
     return nodes
 
 
-def _faults(node: Node, backends: Collection[str]) -> list[JsonObject]:
-    found: list[JsonObject] = []
-    for item in node.items():
-        if not isinstance(item.value, str | dict):
-            raise item.wrong("a rule, as in {fault: lost_reply, tool: add_note}")
-        try:
-            expanded = rules.expand_rule(item.json())
-        except InputError as error:
-            key = getattr(error, "key", None)
-            raise (item.at(key) if key else item).error(error.message) from None
-        for rule in expanded:
-            if "backend" in rule:
-                place = item.at("backend")
-                name = Node(rule["backend"], place.file, place.line, path=place.path)
-                steps.backend_name(name, backends)
-        found += expanded
-    return found
-
-
-def _gathered(root: Node, nodes: dict[str, Node], backends: dict[str, JsonObject]) -> JsonObject:
+def _gathered(document: JsonObject, root: Node, nodes: dict[str, Node]) -> JsonObject:
     """`keys`, `ignore` and `redact`, from each of the places where people put them."""
     places = [("", root), ("", root.mapping().get("expect"))]
     for name, node in nodes.items():
@@ -151,11 +195,12 @@ def _gathered(root: Node, nodes: dict[str, Node], backends: dict[str, JsonObject
     for prefix, place in places:
         given = place.mapping() if place and place.is_mapping else {}
         if "keys" in given and given["keys"].value is not None:
-            for path, child in assertions.collections(given["keys"], [""] if prefix else nodes):
+            for path, child in collections(given["keys"], [""] if prefix else nodes).items():
                 if not prefix and "" not in nodes and path.partition(".")[0] not in nodes:
                     error = unknown("backend", path.partition(".")[0], nodes)
                     raise child.error(f"with `backends`, write BACKEND.COLLECTION: {error}")
-                if keys.setdefault(_under(prefix, path), child.names()) != child.names():
+                whole = (prefix + path).removesuffix(".")
+                if keys.setdefault(whole, child.names()) != child.names():
                     raise child.error(f"{path!r} has another key elsewhere. Keep one of the two.")
         if "ignore" in given:
             for glob in given["ignore"].names():
@@ -163,15 +208,11 @@ def _gathered(root: Node, nodes: dict[str, Node], backends: dict[str, JsonObject
                 ignore += [prefix + glob, f"{prefix}*.{glob}"] if prefix else [glob]
         if "redact" in given:
             redact += given["redact"].names()
-    for name, document in backends.items():
-        if "files" in document.get("state", {}):
+    for name, backend in (document.get("backends") or {"": document["backend"]}).items():
+        if "files" in backend.get("state", {}):
             keys.setdefault(f"{name}.files" if name else "files", ["path"])
     return {
         "keys": keys,
         "ignore": list(dict.fromkeys(ignore)),
         "redact": list(dict.fromkeys(redact)),
     }
-
-
-def _under(prefix: str, path: str) -> str:
-    return (prefix + path).removesuffix(".")

@@ -1,4 +1,4 @@
-"""What comes before any command: the help, and an early Ctrl-C."""
+"""What comes before any command: the imports, the help, and an early Ctrl-C."""
 
 import subprocess
 import sys
@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from lostreply.cli import cli
 from tests.support.components import scratch_env
+from tests.support.relay import Rig
 
 INTERRUPT_AT_IMPORT = """
 import signal, sys
@@ -48,3 +49,17 @@ def test_help_gives_each_commands_whole_summary():
     listed = CliRunner().invoke(cli, ["--help"]).output.split("Commands:")[1]
     assert "explore" in listed
     assert "..." not in listed
+
+
+@pytest.mark.parametrize("options", [[], ["--fault", "lost_reply,nth=2", "--fault", "overloaded"]])
+def test_a_bare_serve_imports_nothing_heavy(options, tmp_path):
+    rig = Rig(tmp_path)
+    command = [sys.executable, "-X", "importtime", "-m", "lostreply", "serve", "--out", rig.out]
+    done = subprocess.run(
+        [*command, *options, *rig.server], input="", capture_output=True, text=True, check=True
+    )
+    imported = {
+        line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()
+    }
+    heavy = {"mcp", "pydantic", "rich", "jsonschema", "ruamel", "starlette", "opentelemetry"}
+    assert "orjson" in imported and not imported & heavy

@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import pytest
@@ -39,13 +38,3 @@ def test_what_a_plug_in_prints_stays_off_standard_output(rig, tmp_path):
     assert client.ask(call(1, "echo"))["id"] == 1
     client.close()
     assert client.line() == b"" and b"hello" in client.process.stderr.read()
-
-
-def test_relaying_imports_nothing_heavy(rig):
-    command = [sys.executable, "-X", "importtime", "-m", "lostreply", "serve", "--out", rig.out]
-    done = subprocess.run([*command, *rig.server], input="", capture_output=True, text=True)
-    imported = {
-        line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()
-    }
-    heavy = {"mcp", "pydantic", "rich", "jsonschema", "ruamel", "starlette", "opentelemetry"}
-    assert "orjson" in imported and not imported & heavy

@@ -1,37 +1,46 @@
-import json
-from importlib.resources import files
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from lostreply.faults.settings import TRIGGERS
-from lostreply.scenario import loading, syntax
-from lostreply.scenario.document import to_document
+from lostreply.faults.reference import updated
+from lostreply.faults.settings import RULE_SCHEMA
+from lostreply.scenario import loading, model, reference, syntax
+from lostreply.scenario.document import TESTS, to_document
 from lostreply.scenario.parsing import assertions, backends, steps, top
 from lostreply.worlds.registry import WORLDS
 from tests.scenario.test_loading import BACKEND, FULL
 
-SCHEMA = json.loads(files("lostreply.scenario").joinpath("schema.json").read_bytes())
+SCHEMA = reference.json_schema()
 VALIDATOR = Draft202012Validator(SCHEMA)
 ROOT = Path(__file__).parents[2]
-PARTS = {
-    None: top.KEYS,
-    "backend": backends.BACKEND_KEYS,
-    "state": backends.PROBE_KEYS,
-    "call": steps.OWN_STEP,
-    "step": steps.ORACLE_STEP,
-    "prohibited": steps.PROHIBITED,
-    "expect": assertions.EXPECT_KEYS,
-    "check": assertions.CHECK,
-    "rule": ["fault", "preset", *(trigger.key for trigger in TRIGGERS)],
-}
 
 
-@pytest.mark.parametrize("part", PARTS)
-def test_the_schema_has_the_keys_that_the_loader_has(part):
-    schema = SCHEMA["$defs"][part] if part else SCHEMA
-    assert set(schema.get("anyOf", [schema])[-1]["properties"]) == set(PARTS[part])
+def test_the_manuals_tables_are_in_step_with_the_models():
+    page = (ROOT / "docs/scenarios.md").read_text(encoding="utf-8")
+    assert page.count("<!-- generated") == len(reference.SECTIONS)
+    assert updated(page, reference.SECTIONS) == page, (
+        "run: python -m lostreply.scenario.reference docs/scenarios.md"
+    )
+
+
+@pytest.mark.parametrize(
+    ("section", "runtime", "read_while_parsing"),
+    [
+        (top.ScenarioFile, model.Scenario, {"$schema", "version", "backend"}),
+        (top.Limits, model.Limits, set()),
+        (backends.Backend, model.Backend, {"keys", "ignore", "redact"}),
+        (backends.Probe, model.StateProbe, {"keys", "ignore", "tables"}),
+        (steps.OracleStep, model.Step, set()),
+        (steps.Verify, model.Verify, set()),
+        (steps.Prohibited, model.Prohibited, set()),
+        (assertions.Expect, model.Expect, {"keys", "ignore"}),
+        (assertions.Check, model.Check, set(TESTS)),
+    ],
+)
+def test_no_key_is_dropped_on_its_way_to_the_scenario(section, runtime, read_while_parsing):
+    assert set(section.names()) - {each.name for each in fields(runtime)} == read_while_parsing
 
 
 def test_bundled_scenarios_and_examples_fit():
@@ -62,4 +71,6 @@ def test_mistakes_do_not_fit(text):
 def test_the_manual_names_every_key():
     pages = ("scenarios", "own-server", "grading", "faults")
     manual = "".join((ROOT / f"docs/{page}.md").read_text(encoding="utf-8") for page in pages)
-    assert not [key for keys in PARTS.values() for key in keys if f"`{key}`" not in manual]
+    parts = [SCHEMA, RULE_SCHEMA, *SCHEMA["$defs"].values()]
+    keys = {key for part in parts for key in part["properties"]}
+    assert not [key for key in keys if f"`{key}`" not in manual]

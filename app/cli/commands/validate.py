@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import json
 import sys
-from importlib.resources import files
 
 import click
 
@@ -26,7 +26,9 @@ def command(names: tuple[str, ...], offline: bool, schema: bool) -> None:
     Each backend is started, asked for its tools, and has its state read. Set-up is not run.
     """
     if schema:
-        click.echo(files("lostreply.scenario").joinpath("schema.json").read_bytes(), nl=False)
+        from lostreply.scenario.reference import json_schema  # It imports pydantic.
+
+        click.echo(json.dumps(json_schema(), indent=2))
         return
     if not names:
         raise click.UsageError("Name a scenario: a file, a folder, a bundled id or a suite.")
