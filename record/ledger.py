@@ -11,6 +11,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
@@ -102,6 +103,14 @@ class Totals:
     abandoned_cost_usd: float = 0.0
     """What abandoned attempts are known to have cost. Only the ceiling on spend counts it."""
 
+    @property
+    def finished(self) -> int:
+        return self.trials + self.controls
+
+    @property
+    def spent_usd(self) -> float:
+        return self.cost_usd + self.abandoned_cost_usd
+
     def add(self, entry: JsonObject) -> None:
         cost = _amount(entry.get("cost_usd"))
         if entry["event"] == "abandon":
@@ -121,6 +130,13 @@ class Totals:
         for name, value in usage.items() if isinstance(usage, dict) else ():
             if (amount := _amount(value)) is not None:
                 self.usage[name] = self.usage.get(name, 0) + amount
+
+
+class Stop(NamedTuple):
+    """Why a campaign or an exploration did not run all that it planned."""
+
+    reason: str
+    message: str
 
 
 def _amount(value: Json) -> float | None:

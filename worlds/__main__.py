@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 from contextlib import closing, redirect_stdout, suppress
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -14,6 +13,7 @@ import anyio.to_thread
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject, loads
 from lostreply.worlds.registry import WORLDS
+from lostreply.worlds.server import serve
 
 
 def _options(text: str) -> JsonObject:
@@ -51,7 +51,7 @@ def main() -> int:
             print(f"error: {error}", file=sys.stderr)
             return 2
         with closing(instance), suppress(KeyboardInterrupt):
-            anyio.run(partial(instance.serve, receive, send))
+            anyio.run(serve, instance, receive, send)
     return 0
 
 

@@ -4,28 +4,40 @@ from __future__ import annotations
 
 import sqlite3
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
 from lostreply.worlds import history
-from lostreply.worlds.database import Database
+from lostreply.worlds.database import Database, Table
 from lostreply.worlds.errors import InvariantViolation, NotFound, ToolError, ValidationError
-from lostreply.worlds.tools import refusal, success
-
-if TYPE_CHECKING:
-    from lostreply.worlds.kit import World
+from lostreply.worlds.tools import Tool, refusal, success
 
 _LOCK_WAIT_SECONDS = 30
 
 
-class Instance:
-    """Get one from `World.open`. Any thread may use it."""
+class Definition(Protocol):
+    """What an instance needs of its `World`."""
 
-    def __init__(self, world: World, image: bytes, path: Path | None, task: str) -> None:
+    name: str
+    start: datetime
+    tools: dict[str, Tool]
+
+    @property
+    def tables(self) -> dict[str, Table]: ...
+
+    @property
+    def definitions(self) -> list[JsonObject]: ...
+
+
+class Instance:
+    """A world's database and tools, as `World.open` gives them. Any thread may use it."""
+
+    def __init__(self, world: Definition, image: bytes, path: Path | None, task: str) -> None:
         self.world = world
         self.task = task
         self._lock = threading.Lock()
@@ -67,14 +79,6 @@ class Instance:
             past = history.copy_at(self._connection, version)
         with closing(past):
             return self._run(past, tool, arguments)
-
-    async def serve(
-        self, receive: Callable[[], Awaitable[bytes | None]], send: Callable[[bytes], None]
-    ) -> None:
-        """Serve one MCP connection, a JSON-RPC message at a time, until `receive` gives None."""
-        from lostreply.worlds.server import serve
-
-        await serve(self, receive, send)
 
     def close(self) -> None:
         with self._lock:

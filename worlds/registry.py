@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from lostreply.record.registry import Registry
 
 if TYPE_CHECKING:
-    from lostreply.worlds.kit import World
+    from lostreply.worlds.world import World
 
 
 def _load_bundled() -> None:

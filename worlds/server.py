@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import anyio
 import mcp_types as types
@@ -12,9 +12,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 from lostreply.record.jsonio import JsonObject, loads
-
-if TYPE_CHECKING:
-    from lostreply.worlds.instance import Instance
+from lostreply.worlds.instance import Instance
 
 _PROMPT = "task"
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
@@ -103,6 +101,7 @@ async def serve(
     receive: Callable[[], Awaitable[bytes | None]],
     send: Callable[[bytes], None],
 ) -> None:
+    """Serve one MCP connection, a JSON-RPC message at a time, until `receive` gives None."""
     server = _build(instance)
     wire = cast("anyio.AsyncFile[str]", _Wire(receive, send))
     async with stdio_server(wire, wire) as (incoming, outgoing):

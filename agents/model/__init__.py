@@ -1,5 +1,5 @@
 """The built-in tool-calling agent behind `run --model`.
 
-`agent` checks the settings and needs no extra. `provider` and `conversation` need Pydantic AI,
+`agent` and `settings` need no extra. `provider` and `conversation` need Pydantic AI,
 which makes the requests. `meter` counts what they cost, and `toolbox` makes the tool calls.
 """

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from pydantic_ai import (
     ModelMessage,
@@ -24,13 +23,11 @@ from pydantic_ai.exceptions import (
 
 from lostreply.agents.base import AgentResult, Assignment
 from lostreply.agents.model.provider import Provider
+from lostreply.agents.model.settings import Settings
 from lostreply.agents.model.toolbox import Toolbox
 from lostreply.record.errors import InputError
 from lostreply.record.history import Owner
 from lostreply.record.jsonio import Json, dumps
-
-if TYPE_CHECKING:
-    from lostreply.agents.model.agent import ModelAgent
 
 TRANSCRIPT_FILE = "transcript.jsonl"
 
@@ -48,7 +45,7 @@ class _Ended(Exception):
 
 
 class Conversation:
-    def __init__(self, agent: ModelAgent, assignment: Assignment) -> None:
+    def __init__(self, agent: Settings, assignment: Assignment) -> None:
         self._agent, self._assignment = agent, assignment
         self._result = assignment.so_far
         self._result.cost_usd = 0.0 if agent.prices or agent.target.own else None
@@ -62,7 +59,7 @@ class Conversation:
         self._messages: list[ModelMessage] = []
         self._transcript: list[bytes] = []
 
-    async def hold(self) -> AgentResult:
+    async def run(self) -> AgentResult:
         agent = self._agent
         try:
             async with (

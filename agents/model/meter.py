@@ -6,9 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lostreply.experiments.campaign.ceilings import Stop
 from lostreply.record.errors import InputError
-from lostreply.record.ledger import Totals
+from lostreply.record.ledger import Stop, Totals
 
 
 class Prices(NamedTuple):
@@ -59,5 +58,5 @@ class Meter:
     def reached(self, totals: Totals) -> Stop | None:
         """Asked before each run. The ledger knows of runs before a resume, and on other workers."""
         self.requests = max(self.requests, int(totals.usage.get("requests", 0)))
-        self.spend = max(self.spend, totals.cost_usd + totals.abandoned_cost_usd)
+        self.spend = max(self.spend, totals.spent_usd)
         return self.exhausted()

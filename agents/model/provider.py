@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import genai_prices
 import httpx2
@@ -11,8 +11,7 @@ from pydantic_ai import ModelMessage, ModelResponse, ModelSettings, ToolDefiniti
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model, ModelRequestParameters
 
-if TYPE_CHECKING:
-    from lostreply.agents.model.agent import Target
+from lostreply.agents.model.settings import Target
 
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _ANTHROPIC_OUTPUT = 8192
@@ -22,7 +21,8 @@ _ANTHROPIC_OUTPUT = 8192
 class Provider:
     def __init__(self, target: Target, max_output_tokens: int | None) -> None:
         self._sent = False
-        self._status: int | None = None
+        self.status: int | None = None
+        """The HTTP status of the last request, if it was answered."""
         self._http = httpx2.AsyncClient(
             timeout=_TIMEOUT,
             verify=target.url.startswith("https"),  # Loading the certificate store is slow.
@@ -45,17 +45,12 @@ class Provider:
         self._sent = True
 
     async def _answered(self, response: httpx2.Response) -> None:
-        self._status = response.status_code
-
-    @property
-    def status(self) -> int | None:
-        """The HTTP status of the last request, if it was answered."""
-        return self._status
+        self.status = response.status_code
 
     async def ask(
         self, messages: Sequence[ModelMessage], tools: list[ToolDefinition]
     ) -> ModelResponse:
-        self._sent, self._status = False, None
+        self._sent, self.status = False, None
         return await model_request(
             self._model,
             messages,

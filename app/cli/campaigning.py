@@ -75,7 +75,7 @@ def show_plan(plan: Plan, store: Store, ceilings: Ceilings) -> None:
         f"with seed {plan.seed}.\n"
         f"Agent: {plan.agent.describe()['name']} (evidence: {plan.agent.evidence})"
     )
-    if done := store.totals.trials + store.totals.controls:
+    if done := store.totals.finished:
         click.echo(f"Kept from before: {counted(done, 'run')}.")
     if ceilings.runs is not None:
         click.echo(f"Ceiling: {counted(ceilings.runs, 'run')}, controls included.")
@@ -91,15 +91,16 @@ def progress(plan: Plan, *, resume: bool) -> Iterator[Callable[[Store, Verdict |
     def watch(store: Store, verdict: Verdict | None) -> None:
         nonlocal crash_told
         totals = store.totals
-        done = totals.trials + totals.controls
         if verdict is None and resume:
-            say(f"Resuming: {done:,} of {counted(plan.size, 'run')} are kept.")
+            say(f"Resuming: {totals.finished:,} of {counted(plan.size, 'run')} are kept.")
         if verdict and verdict.outcome != "pass" and not verdict.calls and not crash_told:
             crash_told = True
             if hint := crash_hint(store.folder / verdict.run):
                 say(hint)
         tally = [f"{count:,} {outcome}" for outcome, count in sorted(totals.outcomes.items())]
-        draw(done, ", ".join(tally + [f"${totals.cost_usd:.2f}"] * bool(totals.cost_usd)))
+        draw(
+            totals.finished, ", ".join(tally + [f"${totals.cost_usd:.2f}"] * bool(totals.cost_usd))
+        )
 
     with progress_bar(plan.size) as (say, draw):
         yield watch
@@ -139,7 +140,7 @@ def conclude(summary: Summary, out: Path) -> None:
 
     totals = summary.totals
     tally = ", ".join(f"{count:,} {outcome}" for outcome, count in sorted(totals.outcomes.items()))
-    page = report_on_campaign(summary.folder) if totals.trials or totals.controls else None
+    page = report_on_campaign(summary.folder) if totals.finished else None
     click.echo(f"{counted(totals.trials, 'trial')}: {tally or 'none has run'}")
     if page:
         click.echo(f"Report: {page}")

@@ -46,8 +46,9 @@ def model_agent(
             if value is not None:
                 raise InputError("it needs --model.", f"--{name.replace('_', '-')}")
         return None
-    from lostreply.agents.model.agent import MAX_TURNS, ModelAgent, Target
+    from lostreply.agents.model.agent import ModelAgent
     from lostreply.agents.model.meter import Meter, Prices
+    from lostreply.agents.model.settings import MAX_TURNS, Target
 
     return ModelAgent(
         target=Target.named(given["model"], given["base_url"], given["key_from"]),

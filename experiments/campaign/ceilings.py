@@ -4,18 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from lostreply.record.ledger import Totals
+from lostreply.record.ledger import Stop, Totals
 
 _ROUNDING = 1e-9
-
-
-class Stop(NamedTuple):
-    """Why a campaign did not run all that it planned."""
-
-    reason: str
-    message: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +24,7 @@ class Ceilings:
 
         Each run to come is taken to cost as much as the dearest so far.
         """
-        finished = totals.trials + totals.controls
-        if self.runs is not None and finished + going >= self.runs:
+        if self.runs is not None and totals.finished + going >= self.runs:
             return Stop("max_runs", f"Stopped at the ceiling of {self.runs} runs.")
         if self.other and (stop := self.other(totals)):
             return stop
@@ -46,8 +37,8 @@ class Ceilings:
                 "Have the agent put `cost_usd` in its claim (or the model's server report usage), "
                 "or leave out --max-spend.",
             )
-        spent = totals.cost_usd + totals.abandoned_cost_usd
-        price_unknown = going and finished == totals.unpriced
+        spent = totals.spent_usd
+        price_unknown = going and totals.finished == totals.unpriced
         foreseen = spent + (going + 1) * totals.dearest_usd
         if price_unknown or spent >= self.spend or foreseen > self.spend + _ROUNDING:
             return Stop(

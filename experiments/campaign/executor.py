@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lostreply.agents.scripted import ScriptedAgent
-from lostreply.experiments.campaign.ceilings import Ceilings, Stop
+from lostreply.experiments.campaign.ceilings import Ceilings
 from lostreply.experiments.campaign.plan import Plan, Slot
 from lostreply.experiments.campaign.store import Store, locate
 from lostreply.experiments.campaign.workers import ThisMachine, Workers
 from lostreply.record.errors import InputError
-from lostreply.record.ledger import Totals
+from lostreply.record.ledger import Stop, Totals
 from lostreply.record.release import VERSION
 from lostreply.record.verdict import Verdict
 

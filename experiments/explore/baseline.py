@@ -6,7 +6,6 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from lostreply.experiments.campaign.ceilings import Stop
 from lostreply.experiments.explore.judging import Observation, Visit, observe
 from lostreply.experiments.explore.runs import Runs, Stopped
 from lostreply.experiments.explore.schedules import Schedule, Site
@@ -15,6 +14,7 @@ from lostreply.grading.grade import grade
 from lostreply.grading.values import ANY
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject, dumps
+from lostreply.record.ledger import Stop
 from lostreply.record.redaction import PREFIX
 from lostreply.scenario.document import parse_expect
 from lostreply.scenario.model import Limits

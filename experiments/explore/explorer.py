@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lostreply.agents.base import Agent
-from lostreply.experiments.campaign.ceilings import Ceilings, Stop
+from lostreply.experiments.campaign.ceilings import Ceilings
 from lostreply.experiments.campaign.executor import unless
 from lostreply.experiments.endpoint import Endpoint
 from lostreply.experiments.explore import folder
@@ -27,6 +27,7 @@ from lostreply.record.campaign import digest
 from lostreply.record.errors import InputError
 from lostreply.record.exploration import FOUND_FOLDER
 from lostreply.record.jsonio import JsonObject
+from lostreply.record.ledger import Stop
 from lostreply.report.wording import counted
 from lostreply.runs.oracle import derive_expectation, refuse_shared
 from lostreply.scenario.document import parse_expect, to_document
@@ -273,7 +274,7 @@ class _Explorer:
             "status": 1 if found else 0 if searched else 3,
             "stop": {**self._stop._asdict(), "run": self._unfit_run},
             "runs": {"total": runs.used, **runs.by_phase, "abandoned": runs.store.totals.abandoned},
-            "cost_usd": runs.store.totals.cost_usd + runs.store.totals.abandoned_cost_usd,
+            "cost_usd": runs.store.totals.spent_usd,
             "found": found,
             "dismissed": dismissed,
             "coverage": coverage,

@@ -14,7 +14,7 @@ from typing import Literal
 
 from lostreply.agents.base import Agent
 from lostreply.agents.scripted import ScriptedAgent
-from lostreply.experiments.campaign.ceilings import Ceilings, Stop
+from lostreply.experiments.campaign.ceilings import Ceilings
 from lostreply.experiments.campaign.store import Store
 from lostreply.experiments.endpoint import Endpoint
 from lostreply.experiments.explore.judging import Observation, observe
@@ -23,7 +23,7 @@ from lostreply.experiments.trial import derived_seed, run_trial
 from lostreply.record.campaign import digest
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
-from lostreply.record.ledger import entries
+from lostreply.record.ledger import Stop, entries
 from lostreply.record.verdict import Verdict
 from lostreply.scenario.model import Scenario
 

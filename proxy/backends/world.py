@@ -61,9 +61,11 @@ class WorldConnection(PipeConnection):
         return self._inboxes[modern]
 
     async def _serve(self, modern: bool) -> None:
+        from lostreply.worlds.server import serve
+
         inbox = self._inboxes[modern]
         try:
-            await self._instance.serve(inbox.get, lambda raw: self._heard(Message.parse(raw)))
+            await serve(self._instance, inbox.get, lambda raw: self._heard(Message.parse(raw)))
         except Exception as error:
             self._inboxes.pop(modern, None)
             self.on_problem("backend_failed", f"The world failed: {error!r}")

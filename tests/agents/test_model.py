@@ -10,8 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from examples.agents.scripted_model import BOOKING, tool_results
-from lostreply.agents.model.agent import ModelAgent, Target
+from lostreply.agents.model.agent import ModelAgent
 from lostreply.agents.model.meter import Meter, Prices
+from lostreply.agents.model.settings import Target
 from lostreply.cli import cli
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record

@@ -8,6 +8,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from lostreply.worlds.registry import WORLDS
+from lostreply.worlds.server import serve
 
 SLOT = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}
 SERVER = ["-m", "lostreply.worlds"]
@@ -33,7 +34,7 @@ async def converse(instance, *lines):
     async def receive():
         return pending.pop(0) if pending else None
 
-    await instance.serve(receive, replies.append)
+    await serve(instance, receive, replies.append)
     return {reply["id"]: reply for reply in map(json.loads, replies)}
 
 

@@ -1,11 +1,9 @@
 """The world object, and what its tools and tasks have in common."""
 
-from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal
 
-from lostreply.record.jsonio import JsonObject
 from lostreply.worlds.kit import (
     Constraints,
     Database,
@@ -63,18 +61,11 @@ Text = Annotated[str, Constraints(minLength=1)]
 Region = Literal["americas", "emea", "apac"]
 
 
-def _scenarios() -> Mapping[str, JsonObject]:
-    from lostreply.worlds.ops.tasks.catalogue import scenarios
-
-    return scenarios(SEED)
-
-
 world = World(
     "ops",
     description="One company's back office, with a ladder of a hundred tasks.",
     schema=Path(__file__).parent / "schema.sql",
     ids=FIRST_IDS,
-    scenarios=_scenarios,
 )
 
 

@@ -1,8 +1,10 @@
 """The `ops` world, put together."""
 
+from collections.abc import Mapping
 from importlib import import_module
 
 from lostreply.record.errors import unknown
+from lostreply.record.jsonio import JsonObject
 from lostreply.worlds.kit import Database, ValidationError, register
 from lostreply.worlds.ops.core import SEED, world
 
@@ -18,6 +20,14 @@ for domain in (
 ):
     import_module(f"{__package__}.tools.{domain}")
 
+
+def _scenarios() -> Mapping[str, JsonObject]:
+    from lostreply.worlds.ops.tasks.catalogue import scenarios
+
+    return scenarios(SEED)
+
+
+world.scenario_source = _scenarios
 register(world)
 
 
