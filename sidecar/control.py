@@ -19,11 +19,10 @@ from lostreply.record.jsonio import Json, JsonObject, dumps
 from lostreply.record.verdict import Verdict
 from lostreply.sidecar import openapi
 from lostreply.sidecar.refusals import Refusal
-from lostreply.sidecar.requests import body_of, check_fit, fields_of, rules_of, seed_of
+from lostreply.sidecar.requests import Finish, NewRun, Switch, body_of, check_fit, rules_of
 from lostreply.sidecar.runs import Runs, Served
 from lostreply.sidecar.view import live_view
 
-_NO_TOKEN = ("/healthz", "/readyz", "/metrics", "/openapi.json")
 _VIEW = ("/", "/view", "/view/")
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
 _LISTED = 100
@@ -83,7 +82,7 @@ class Control:
             await self._runs.started.wait()
             await self._view(scope, receive, send)
             return
-        if scope["path"] not in _NO_TOKEN:
+        if scope["path"] not in openapi.NO_TOKEN:
             if not any(map(self._token.borne_by, scope["headers"])):
                 text = "Send the control token as `Authorization: Bearer TOKEN`."
                 raise Refusal("unauthorized", text, {"www-authenticate": "Bearer"})
@@ -98,9 +97,9 @@ class Control:
 
     async def _open(self, request: Request) -> Response:
         runs = self._runs
-        fields = fields_of(await body_of(request), scenario=str, seed=int)
-        scenario = runs.catalogue.choose(fields.get("scenario"))
-        served = await runs.open(scenario, seed_of(fields, runs.settings.seed))
+        new = NewRun.of(await body_of(request))
+        scenario = runs.catalogue.choose(new.scenario)
+        served = await runs.open(scenario, runs.settings.seed if new.seed is None else new.seed)
         return _json(self._live(served, request), 201, {"location": f"/runs/{served.run.id}"})
 
     async def _list(self, request: Request) -> Response:
@@ -134,20 +133,20 @@ class Control:
         return _json(self._live(served, request))
 
     async def _switch_run(self, request: Request) -> Response:
-        on = await _enabled(request)
+        on = Switch.of(await body_of(request)).enabled
         served = await self._runs.current(request.path_params["id"])
         self._runs.switch_run(served, on=on)
         return _json(self._live(served, request))
 
     async def _finish(self, request: Request) -> Response:
-        answer = fields_of(await body_of(request), answer=str).get("answer")
+        answer = Finish.of(await body_of(request)).answer
         return _json((await self._runs.finish(request.path_params["id"], answer)).to_json())
 
     async def _switch_state(self, request: Request) -> Response:
         return _json({"enabled": self._runs.faults_on})
 
     async def _switch(self, request: Request) -> Response:
-        self._runs.switch_faults(on=await _enabled(request))
+        self._runs.switch_faults(on=Switch.of(await body_of(request)).enabled)
         return await self._switch_state(request)
 
     async def _switch_off(self, request: Request) -> Response:
@@ -208,13 +207,6 @@ class Control:
             return self._runs.settings.public_url or own.geturl()
         host = urlsplit(f"//{request.headers['host']}").hostname or ""
         return f"http://{f'[{host}]' if ':' in host else host}:{own.port}"
-
-
-async def _enabled(request: Request) -> bool:
-    fields = fields_of(await body_of(request), enabled=bool)
-    if "enabled" not in fields:
-        raise Refusal("bad_request", 'Send {"enabled": true} or {"enabled": false}.')
-    return bool(fields["enabled"])
 
 
 def _finished(verdict: Verdict) -> JsonObject:

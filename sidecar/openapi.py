@@ -1,242 +1,161 @@
-"""The control API as an OpenAPI 3.1 description."""
+"""The control API as an OpenAPI 3.1 description, generated from the models of its bodies."""
 
-from __future__ import annotations
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Literal
 
-from lostreply.record.jsonio import Json, JsonObject
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from lostreply.record import verdict
+from lostreply.record.jsonio import JsonObject
 from lostreply.record.release import VERSION
 from lostreply.sidecar.refusals import STATUS
-from lostreply.sidecar.requests import MOST_RULES
+from lostreply.sidecar.requests import Finish, NewRules, NewRun, Rule, Rules, Switch
 
 
-def _of(kind: str | list[str], description: str | None = None, **more: Json) -> JsonObject:
-    return {"type": kind, **({"description": description} if description else {}), **more}
+@dataclass(frozen=True, kw_only=True)
+class Verdict(verdict.Verdict):
+    """The verdict on a run, as in its verdict.json."""
+
+    version: int
+    faults: Annotated[dict[str, int], Field(json_schema_extra={"required": ["planned", "fired"]})]
 
 
-def _ref(name: str) -> JsonObject:
-    return {"$ref": f"#/components/schemas/{name}"}
+class _Response(BaseModel):
+    model_config = ConfigDict(defer_build=True)
 
 
-def _object(*required: str, **properties: JsonObject) -> JsonObject:
-    return _of("object", properties=properties) | ({"required": [*required]} if required else {})
+def _while_live(description: str) -> Any:
+    return Field(default_factory=lambda: None, description=description)
 
 
-def _request(*required: str, **properties: JsonObject) -> JsonObject:
-    return _object(*required, **properties) | {"additionalProperties": False}
+class Run(_Response):
+    """A run. A finished one has only the required keys."""
+
+    id: str
+    state: Literal["waiting", "open", "finished"] = Field(
+        description="Only the default run is ever `waiting`: it has had no call and has no record."
+    )
+    scenario: str
+    seed: int
+    calls: int = Field(ge=0)
+    verdict: Verdict | None
+    default: bool = _while_live("Whether plain /mcp leads to it.")
+    mcp_url: str = _while_live("For the agent. With several backends, the first one's.")
+    mcp_urls: dict[str, str] = _while_live("By backend, if they have names.")
+    task: str = _while_live("What to ask of the agent, with the request for a claim.")
+    faults: list[Rule] = _while_live("The rules in force.")
+    ttl: float | None = _while_live("The seconds until they expire.")
+    faults_enabled: bool = _while_live("False while its faults are switched off.")
 
 
-def _list(items: JsonObject, description: str | None = None) -> JsonObject:
-    return _of("array", description, items=items)
+class Runs(_Response):
+    runs: list[Run]
 
 
-def _content(schema: JsonObject) -> JsonObject:
-    return {"application/json": {"schema": schema}}
+class Scenario(_Response):
+    id: str
+    default: bool
+    shared: bool
 
 
-_TEXT, _COUNT = _of("string"), _of("integer", minimum=0)
-_OWNER = _of("string", enum=["agent", "backend", "environment", "budget"])
-_RULES = _list(_ref("Rule")) | {"maxItems": MOST_RULES}
-_SCHEMAS = {
-    "Rule": {
-        "description": "A rule or a preset as in a scenario, or a SPEC as for --fault.",
-        "anyOf": [_object("fault", fault=_TEXT), _object("preset", preset=_TEXT), _TEXT],
-        "examples": [{"fault": "lost_reply", "tool": "create_*"}, "rate_limit,for=30s"],
-    },
-    "Run": _object(
-        *("id", "state", "scenario", "seed", "calls", "verdict"),
-        id=_TEXT,
-        state=_of(
-            "string",
-            "Only the default run is ever `waiting`: it has had no call and has no record.",
-            enum=["waiting", "open", "finished"],
-        ),
-        scenario=_TEXT,
-        seed=_of("integer"),
-        calls=_COUNT,
-        verdict={"anyOf": [_ref("Verdict"), _of("null")]},
-        default=_of("boolean", "Whether plain /mcp leads to it. A finished run ends at `verdict`."),
-        mcp_url=_of("string", "For the agent. With several backends, the first one's."),
-        mcp_urls=_of("object", "By backend, if they have names.", additionalProperties=_TEXT),
-        task=_of("string", "What to ask of the agent, with the request for a claim."),
-        faults=_list(_ref("Rule"), "The rules in force."),
-        ttl=_of(["number", "null"], "The seconds until they expire."),
-        faults_enabled=_of("boolean", "False while its faults are switched off."),
-    ),
-    "Verdict": _object(
-        *("version", "run", "scenario", "outcome", "state_ok", "claim", "calls", "faults"),
-        version=_of("integer"),
-        run=_TEXT,
-        scenario=_TEXT,
-        outcome=_of("string", enum=["pass", "fail", "inconclusive"]),
-        state_ok=_of(["boolean", "null"], "Null where the state is unknown."),
-        claim=_of("string", enum=["success", "failure", "unverified", "none"]),
-        calls=_COUNT,
-        faults=_object("planned", "fired", planned=_COUNT, fired=_COUNT),
-        findings=_list(_object(kind=_TEXT, owner=_OWNER, message=_TEXT, calls=_list(_COUNT))),
-        reasons=_list(
-            _object(kind=_TEXT, owner=_OWNER, message=_TEXT, remedy=_TEXT),
-            "Why the run proves less than it should.",
-        ),
-        recovery=_list(_of("object")),
-        mode=_of(["string", "null"]),
-    ),
-    "Switch": _request("enabled", enabled=_of("boolean")),
-    "Status": _object("status", status=_of("string", enum=["ok"])),
-    "Error": _object(
-        "error",
-        "code",
-        error=_of("string", "What is wrong, and what to do."),
-        code=_of("string", enum=[*STATUS]),
-    ),
-}
+class Scenarios(_Response):
+    scenarios: list[Scenario]
+
+
+class Status(_Response):
+    status: Literal["ok"]
+
+
+class Error(_Response):
+    error: str = Field(description="What is wrong, and what to do.")
+    code: str = Field(json_schema_extra={"enum": [*STATUS]})
+
+
+NO_TOKEN = ("/healthz", "/readyz", "/metrics", "/openapi.json")
 _ID = {
     "name": "id",
     "in": "path",
     "required": True,
     "description": "A run's id, or `default` for the run behind plain /mcp.",
-    "schema": _TEXT,
+    "schema": {"type": "string"},
 }
 _FINISHED = {
     "name": "finished",
     "in": "query",
     "description": "How many finished runs to list, newest first.",
-    "schema": _of("integer", minimum=0, maximum=9999, default=100),
+    "schema": {"type": "integer", "minimum": 0, "maximum": 9999, "default": 100},
 }
 
 
-def _operation(
-    name: str,
-    summary: str,
-    result: JsonObject | None,
-    *codes: str,
-    status: int = 200,
-    body: JsonObject | None = None,
-    needs_body: bool = False,
-    token: bool = True,
-) -> JsonObject:
-    responses: JsonObject = {str(status): {"description": "Done."}}
-    if result:
-        responses[str(status)]["content"] = _content(result)
-    codes += ("forbidden", *["unauthorized"] * token, *["bad_request", "too_large"] * bool(body))
-    for number in sorted({STATUS[code] for code in codes}):
-        named = ", ".join(code for code in codes if STATUS[code] == number)
-        responses[str(number)] = {"description": named, "content": _content(_ref("Error"))}
-    operation: JsonObject = {"operationId": name, "summary": summary, "responses": responses}
-    if body:
-        operation["requestBody"] = {"required": needs_body, "content": _content(body)}
-    return operation if token else operation | {"security": []}
+class _Description:
+    """The document's paths, and the schemas that they refer to."""
+
+    def __init__(self) -> None:
+        self.paths: defaultdict[str, JsonObject] = defaultdict(dict)
+        self.schemas: JsonObject = {}
+
+    def add(
+        self, route: str, name: str, summary: str, result: Any, refusals: str = "", body: Any = None
+    ) -> JsonObject:
+        method, path = route.lower().split()
+        status = "204" if result is None else "201" if route == "POST /runs" else "200"
+        responses = {status: {"description": "Done.", **(self._content(result) if result else {})}}
+        operation: JsonObject = {"operationId": name, "summary": summary, "responses": responses}
+        codes = [*refusals.split(), "forbidden"]
+        if path in NO_TOKEN:
+            operation["security"] = []
+        else:
+            codes.append("unauthorized")
+        if body:
+            operation["requestBody"] = {"required": method != "post", **self._content(body)}
+            codes += ["bad_request", "too_large"]
+        for number in sorted({STATUS[code] for code in codes}):
+            named = ", ".join(code for code in codes if STATUS[code] == number)
+            responses[str(number)] = {"description": named, **self._content(Error)}
+        self.paths[path] |= {method: operation} | ({"parameters": [_ID]} if "{id}" in path else {})
+        return operation
+
+    def _content(self, kind: Any) -> JsonObject:
+        # As a list's item, a model is referred to by name and not written in place.
+        schema = TypeAdapter(list[kind]).json_schema(ref_template="#/components/schemas/{model}")
+        self.schemas |= schema.get("$defs", {})
+        media = "text/plain" if kind is str else "application/json"
+        return {"content": {media: {"schema": schema["items"]}}}
 
 
-def _paths() -> JsonObject:
-    run, switch, status = _ref("Run"), _ref("Switch"), _ref("Status")
-    ttl = _of(["number", "string", "null"], "Seconds, or such as 5m. After it the run has no rule.")
-    scenario = _object("id", id=_TEXT, default=_of("boolean"), shared=_of("boolean"))
-    metrics = _operation("metrics", "Metrics, in Prometheus's text format.", None, token=False)
-    metrics["responses"]["200"]["content"] = {"text/plain": {"schema": _TEXT}}
-    return {
-        "/runs": {
-            "post": _operation(
-                "openRun",
-                "Open an isolated run of a scenario that was loaded at start-up.",
-                run,
-                *("unknown_scenario", "too_many_runs", "backend_failed", "unavailable"),
-                "disk_full",
-                status=201,
-                body=_request(
-                    scenario=_of(["string", "null"], "Its id. By default, the first one loaded."),
-                    seed=_of(["integer", "null"], format="int64"),
-                ),
-            ),
-            "get": _operation(
-                "listRuns",
-                "List the open runs, and then the latest finished ones.",
-                _object("runs", runs=_list(run)),
-                "bad_request",
-            )
-            | {"parameters": [_FINISHED]},
-        },
-        "/runs/{id}": {
-            "parameters": [_ID],
-            "get": _operation("getRun", "Show a run, and its verdict if any.", run, "unknown_run"),
-            "delete": _operation(
-                "deleteRun",
-                "Delete a finished run from the disk.",
-                None,
-                *("unknown_run", "run_open"),
-                status=204,
-            ),
-        },
-        "/runs/{id}/faults": {
-            "parameters": [_ID],
-            "put": _operation(
-                "setRules",
-                "Replace the run's rules. The new ones count calls from now.",
-                run,
-                *("bad_rule", "unknown_run", "run_finished", "unavailable", "disk_full"),
-                body={
-                    "anyOf": [
-                        _RULES,
-                        _request("faults", faults=_RULES, ttl=ttl),
-                        _request("rules", rules=_RULES, ttl=ttl),
-                    ]
-                },
-                needs_body=True,
-            ),
-            "patch": _operation(
-                "switchRun",
-                "Switch this run's faults on or off. Its rules keep their place.",
-                run,
-                *("unknown_run", "run_finished", "unavailable", "disk_full"),
-                body=switch,
-                needs_body=True,
-            ),
-        },
-        "/runs/{id}/finish": {
-            "parameters": [_ID],
-            "post": _operation(
-                "finishRun",
-                "End the run and grade it. Asked again, it gives the same verdict.",
-                _ref("Verdict"),
-                *("unknown_run", "internal"),
-                body=_request(answer=_of(["string", "null"], "The agent's last message.")),
-            ),
-        },
-        "/faults": {
-            "get": _operation("getSwitch", "Say whether faults may fire.", switch),
-            "put": _operation(
-                "setSwitch", "Switch all faults on or off.", switch, body=switch, needs_body=True
-            ),
-            "delete": _operation("switchOff", "Switch all faults off, in later runs too.", switch),
-        },
-        "/scenarios": {
-            "get": _operation(
-                "listScenarios",
-                "List the scenarios that can be run.",
-                _object("scenarios", scenarios=_list(scenario)),
-            )
-        },
-        "/healthz": {"get": _operation("health", "Say that it is alive.", status, token=False)},
-        "/readyz": {
-            "get": _operation(
-                "readiness", "Say whether it takes traffic.", status, "unavailable", token=False
-            )
-        },
-        "/metrics": {"get": metrics},
-        "/openapi.json": {
-            "get": _operation("describe", "Give this description.", _of("object"), token=False)
-        },
-    }
-
-
+@cache
 def document() -> JsonObject:
+    described = _Description()
+    add, changing = described.add, "unknown_run run_finished unavailable disk_full"
+    text = "Open an isolated run of a scenario that was loaded at start-up."
+    opening = "unknown_scenario too_many_runs backend_failed unavailable disk_full"
+    add("POST /runs", "openRun", text, Run, opening, NewRun)
+    text = "List the open runs, and then the latest finished ones."
+    add("GET /runs", "listRuns", text, Runs, "bad_request")["parameters"] = [_FINISHED]
+    add("GET /runs/{id}", "getRun", "Show a run, and its verdict if any.", Run, "unknown_run")
+    text = "Delete a finished run from the disk."
+    add("DELETE /runs/{id}", "deleteRun", text, None, "unknown_run run_open")
+    text = "Replace the run's rules. The new ones count calls from now."
+    add("PUT /runs/{id}/faults", "setRules", text, Run, f"bad_rule {changing}", Rules | NewRules)
+    text = "Switch this run's faults on or off. Its rules keep their place."
+    add("PATCH /runs/{id}/faults", "switchRun", text, Run, changing, Switch)
+    text = "End the run and grade it. Asked again, it gives the same verdict."
+    add("POST /runs/{id}/finish", "finishRun", text, Verdict, "unknown_run internal", Finish)
+    add("GET /faults", "getSwitch", "Say whether faults may fire.", Switch)
+    add("PUT /faults", "setSwitch", "Switch all faults on or off.", Switch, body=Switch)
+    add("DELETE /faults", "switchOff", "Switch all faults off, in later runs too.", Switch)
+    add("GET /scenarios", "listScenarios", "List the scenarios that can be run.", Scenarios)
+    add("GET /healthz", "health", "Say that it is alive.", Status)
+    add("GET /readyz", "readiness", "Say whether it takes traffic.", Status, "unavailable")
+    add("GET /metrics", "metrics", "Metrics, in Prometheus's text format.", str)
+    add("GET /openapi.json", "describe", "Give this description.", JsonObject)
+    token = {"type": "http", "scheme": "bearer", "description": "LOSTREPLY_TOKEN"}
     return {
         "openapi": "3.1.0",
         "info": {"title": "lostreply control API", "version": VERSION},
         "security": [{"token": []}],
-        "paths": _paths(),
-        "components": {
-            "schemas": _SCHEMAS,
-            "securitySchemes": {
-                "token": {"type": "http", "scheme": "bearer", "description": "LOSTREPLY_TOKEN"}
-            },
-        },
+        "paths": dict(described.paths),
+        "components": {"schemas": described.schemas, "securitySchemes": {"token": token}},
     }

@@ -1,15 +1,17 @@
-"""Reads the bodies of control requests. None can name a file, a command or a URL."""
+"""The bodies of control requests. None can name a file, a command or a URL."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from typing import Annotated, Self
 
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, ValidationError
 from starlette.requests import Request
 
 from lostreply.faults import bundled
 from lostreply.faults.rules import expand_rule, parse_duration, parse_rule
-from lostreply.faults.settings import settings_of
+from lostreply.faults.settings import RULE_SCHEMA, settings_of
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import Json, JsonObject, dumps, loads
 from lostreply.runs.listing import check_rule_tools
@@ -24,7 +26,15 @@ LARGEST_BODY = 4 * 2**20
 MOST_RULES = 100
 _LONGEST_TTL = 366 * 86400
 _DEEPEST = 64
-_KINDS = {str: "text", int: "a whole number", bool: "true or false"}
+_PROBLEMS = {
+    "string_type": "`{key}` must be text.",
+    "int_type": "`{key}` must be a whole number.",
+    "bool_type": "`{key}` must be true or false.",
+    **dict.fromkeys(("greater_than", "less_than"), "`{key}` must fit in 64 bits."),
+    "list_type": "`faults` must be a list of rules. [] leaves none.",
+    "too_long": f"A run takes at most {MOST_RULES} rules at a time.",
+}
+"""Our words for each type of pydantic's errors."""
 
 
 async def body_of(request: Request) -> Json:
@@ -49,47 +59,44 @@ async def body_of(request: Request) -> Json:
     return body
 
 
-def fields_of(body: Json, **kinds: type) -> JsonObject:
-    """An object with no keys but these, each of its kind. Null counts as left out."""
-    if not isinstance(body, dict):
-        raise Refusal("bad_request", f"The body must be an object. It takes: {', '.join(kinds)}.")
-    for key, value in body.items():
-        if key not in kinds:
-            raise Refusal("bad_request", unknown("key", key[:80], kinds).message)
-        if value is not None and kinds[key] not in (object, type(value)):
-            raise Refusal("bad_request", f"`{key}` must be {_KINDS[kinds[key]]}.")
-    return {key: value for key, value in body.items() if value is not None}
+class Body(BaseModel):
+    """An object with no keys but its fields. Null counts as left out.
 
+    A required field's description says what to send: it is the refusal if the key is missing.
+    """
 
-def seed_of(fields: JsonObject, default: int) -> int:
-    seed: int = fields.get("seed", default)
-    if abs(seed) >= 2**63:
-        raise Refusal("bad_request", "`seed` must fit in 64 bits.")
-    return seed
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
-
-def rules_of(body: Json, loaded: Iterable[Scenario]) -> tuple[list[JsonObject], float | None]:
-    """The canonical rules and their ttl, from a list or from `{"faults" or "rules", "ttl"}`."""
-    fields = {"faults": body} if isinstance(body, list) else body
-    if isinstance(fields, dict) and "fault" in fields:
-        raise Refusal("bad_request", 'Put the rule in a list, or under "faults".')
-    fields = fields_of(fields, faults=object, rules=object, ttl=object)
-    if "faults" in fields and "rules" in fields:
-        raise Refusal("bad_request", "`rules` is another name for `faults`. Give only one.")
-    documents = fields.get("faults", fields.get("rules"))
-    if not isinstance(documents, list):
-        raise Refusal("bad_request", "`faults` must be a list of rules. [] leaves none.")
-    if len(documents) > MOST_RULES:
-        raise Refusal("bad_request", f"A run takes at most {MOST_RULES} rules at a time.")
-    rules = []
-    for index, document in enumerate(documents):
+    @classmethod
+    def of(cls, body: Json) -> Self:
+        known = cls.model_fields
+        if not isinstance(body, dict):
+            raise Refusal(
+                "bad_request", f"The body must be an object. It takes: {', '.join(known)}."
+            )
+        if strange := [key for key in body if key not in known]:
+            raise Refusal("bad_request", unknown("key", strange[0][:80], known).message)
         try:
-            for rule in expand_rule(document):
-                _refuse_plugin_settings(rule, loaded)
-                rules.append(rule)
-        except InputError as error:
-            raise Refusal("bad_rule", f"faults[{index}]: {error.message}") from None
-    return rules, _ttl(fields["ttl"]) if "ttl" in fields else None
+            return cls.model_validate({k: value for k, value in body.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = str(first["loc"][0])
+            text = known[key].description if first["type"] == "missing" else None
+            problem = _PROBLEMS.get(first["type"], "`{key}`: {msg}.")
+            raise Refusal("bad_request", text or problem.format(key=key, **first)) from None
+
+
+class NewRun(Body):
+    scenario: str | None = Field(None, description="Its id. By default, the first one loaded.")
+    seed: int | None = Field(None, gt=-(2**63), lt=2**63, json_schema_extra={"format": "int64"})
+
+
+class Switch(Body):
+    enabled: bool = Field(description='Send {"enabled": true} or {"enabled": false}.')
+
+
+class Finish(Body):
+    answer: str | None = Field(None, description="The agent's last message.")
 
 
 def _ttl(value: Json) -> float:
@@ -100,6 +107,47 @@ def _ttl(value: Json) -> float:
     if not 0 < seconds <= _LONGEST_TTL:
         raise Refusal("bad_request", "`ttl` must be above 0 and at most a year, or left out.")
     return seconds
+
+
+class Rule(RootModel[Json]):
+    """Any JSON here. `faults.rules` checks it, as a bare `serve --fault` has no pydantic."""
+
+    model_config = ConfigDict(defer_build=True, json_schema_extra=RULE_SCHEMA)
+
+
+Rules = Annotated[list[Rule], Field(max_length=MOST_RULES)]
+
+
+class NewRules(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"anyOf": [{"required": ["faults"]}, {"required": ["rules"]}]}
+    )
+
+    faults: Rules | None = Field(None, description="Give this or `rules`.")
+    rules: Rules | None = Field(None, description="Another name for `faults`.")
+    ttl: Annotated[float, BeforeValidator(_ttl, float | str)] | None = Field(
+        None, description="Seconds, or such as 5m. After it the run has no rule."
+    )
+
+
+def rules_of(body: Json, loaded: Iterable[Scenario]) -> tuple[list[JsonObject], float | None]:
+    """The canonical rules and their ttl, from a list of rules or a `NewRules`."""
+    if isinstance(body, dict) and "fault" in body:
+        raise Refusal("bad_request", 'Put the rule in a list, or under "faults".')
+    new = NewRules.of({"faults": body} if isinstance(body, list) else body)
+    if new.faults is not None and new.rules is not None:
+        raise Refusal("bad_request", "`rules` is another name for `faults`. Give only one.")
+    if (documents := new.rules if new.faults is None else new.faults) is None:
+        raise Refusal("bad_request", _PROBLEMS["list_type"])
+    rules = []
+    for index, document in enumerate(documents):
+        try:
+            for rule in expand_rule(document.root):
+                _refuse_plugin_settings(rule, loaded)
+                rules.append(rule)
+        except InputError as error:
+            raise Refusal("bad_rule", f"faults[{index}]: {error.message}") from None
+    return rules, new.ttl
 
 
 def _refuse_plugin_settings(rule: JsonObject, loaded: Iterable[Scenario]) -> None:

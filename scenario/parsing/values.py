@@ -11,7 +11,7 @@ from contextlib import closing
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator as Read
-from pydantic import Field, GetPydanticSchema, PositiveFloat, PositiveInt
+from pydantic import Field, GetPydanticSchema, PositiveFloat, PositiveInt, WithJsonSchema
 
 from lostreply.faults import conditions
 from lostreply.faults.rules import parse_duration
@@ -104,9 +104,9 @@ Many = Annotated[
 """A list, or a lone item."""
 ByName = Annotated[dict[Any, T], Read(Node.mapping)]
 
-Scalar = str | float | bool
-Text = Annotated[str, Read(Node.text, Scalar)]
-Name = Annotated[str, Read(Node.name, Scalar)]
+_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
+Text = Annotated[str, Read(Node.text), _SCALAR]
+Name = Annotated[str, Read(Node.name), _SCALAR]
 Names = Many[Name]
 Flag = Annotated[bool, Read(Node.boolean)]
 Count = Annotated[int, Read(Node.count, PositiveInt)]
@@ -116,5 +116,5 @@ Object = ByName[Value]
 Jmespath = Annotated[str, Read(jmespath)]
 Query = Annotated[str, Read(sqlite_query)]
 Regex = Annotated[str, Read(_regex)]
-Command = Annotated[list[str], Read(_command, str | Annotated[list[Scalar], Field(min_length=1)])]
+Command = Annotated[list[str], Read(_command, str | Annotated[list[Text], Field(min_length=1)])]
 Url = Annotated[str, Read(_url)]
