@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import AsyncExitStack
-from typing import Self
 
-from lostreply.agents.base import Assignment, Client
+from lostreply.agents.base import Assignment
+from lostreply.agents.clients import Clients
 from lostreply.agents.policy import Policy
 from lostreply.agents.reading import Seen, interpret, orders
 from lostreply.proxy.fronts.local import NoReply
@@ -14,21 +13,13 @@ from lostreply.record import guesses
 from lostreply.record.jsonio import JsonObject, canonical
 
 
-class Session:
+class Session(Clients):
     def __init__(self, assignment: Assignment, policy: Policy) -> None:
-        self._connect = assignment.connect
+        super().__init__(assignment)
         self._policy = policy
-        self._stack = AsyncExitStack()
-        self._clients: dict[str, Client] = {}
         self._tools: dict[str, dict[str, JsonObject]] = {}
         self._obeyed: set[bytes] = set()
         self._wait = 0.0
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
 
     async def tools(self, backend: str) -> dict[str, JsonObject]:
         if backend not in self._tools:
@@ -69,8 +60,3 @@ class Session:
             if seen.kind in ("ok", "refused"):
                 break
         return seen
-
-    async def _client(self, backend: str) -> Client:
-        if backend not in self._clients:
-            self._clients[backend] = await self._stack.enter_async_context(self._connect(backend))
-        return self._clients[backend]

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from contextlib import AsyncExitStack
-from typing import Self
 
-from lostreply.agents.base import Assignment, Client
+from lostreply.agents.base import Assignment
+from lostreply.agents.clients import Clients
 from lostreply.proxy.fronts.local import NoReply
 from lostreply.record.calls import Reply
 from lostreply.record.jsonio import JsonObject, dumps
@@ -14,19 +13,11 @@ from lostreply.record.jsonio import JsonObject, dumps
 _LONGEST_NAME = 64
 
 
-class Toolbox:
+class Toolbox(Clients):
     def __init__(self, assignment: Assignment) -> None:
-        self._assignment = assignment
-        self._stack = AsyncExitStack()
-        self._clients: dict[str, Client] = {}
+        super().__init__(assignment)
         self._origins: dict[str, tuple[str, str]] = {}
         self._names: dict[tuple[str, str], str] = {}
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
 
     async def listed(self) -> dict[str, JsonObject]:
         """Asked afresh for each turn, since tools may change."""
@@ -63,12 +54,6 @@ class Toolbox:
             self._clients.pop(backend, None)
             return f"No reply came from the server ({error}).", False
         return _shown(reply), reply.ok
-
-    async def _client(self, backend: str) -> Client:
-        if backend not in self._clients:
-            opening = self._assignment.connect(backend)
-            self._clients[backend] = await self._stack.enter_async_context(opening)
-        return self._clients[backend]
 
 
 def _shown(reply: Reply) -> str:

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lostreply.cli.model_options import model_agent, model_options
+from lostreply.cli.options import COUNT, option_group
 from lostreply.faults.rules import parse_duration
 from lostreply.record.errors import InputError
 
 if TYPE_CHECKING:
     from lostreply.agents.base import Agent
     from lostreply.experiments.campaign.ceilings import Ceilings
-
-_Command = TypeVar("_Command", bound=Callable[..., object])
-COUNT = click.IntRange(min=1)
 
 
 def seconds(_: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -36,42 +33,36 @@ def _dollars(_: click.Context, __: click.Parameter, amount: float | None) -> flo
     return amount
 
 
-def agent_options(command: _Command) -> _Command:
-    """The command takes `jobs`, `max_calls` and `max_seconds`. The rest is for `chosen_agent`."""
-    options = [
-        click.option(
-            "--agent",
-            metavar="COMMAND",
-            help="A command, in which {task}, {mcp_url} and {mcp_config} are filled in; or "
-            "builtin:naive or builtin:careful.",
-        ),
-        click.option(
-            "--answer-from", metavar="JMESPATH", help="Where the answer is in JSON output."
-        ),
-        click.option(
-            "--evidence",
-            type=click.Choice(["scripted", "live_model", "unknown"]),
-            help="What drives the agent.  [default: unknown]",
-        ),
-        model_options,
-        click.option("--jobs", type=COUNT, metavar="N", help="Runs at once.  [default: 1]"),
-        click.option(
-            "--max-calls", type=COUNT, metavar="N", help="End a run after so many tool calls."
-        ),
-        click.option(
-            "--max-seconds", callback=seconds, metavar="TIME", help="End a run after so long."
-        ),
-        click.option(
-            "--max-spend",
-            type=float,
-            callback=_dollars,
-            metavar="USD",
-            help="Stop short of this cost, over all runs.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+agent_options = option_group(
+    click.option(
+        "--agent",
+        metavar="COMMAND",
+        help="A command, in which {task}, {mcp_url} and {mcp_config} are filled in; or "
+        "builtin:naive or builtin:careful.",
+    ),
+    click.option("--answer-from", metavar="JMESPATH", help="Where the answer is in JSON output."),
+    click.option(
+        "--evidence",
+        type=click.Choice(["scripted", "live_model", "unknown"]),
+        help="What drives the agent.  [default: unknown]",
+    ),
+    model_options,
+    click.option("--jobs", type=COUNT, metavar="N", help="Runs at once.  [default: 1]"),
+    click.option(
+        "--max-calls", type=COUNT, metavar="N", help="End a run after so many tool calls."
+    ),
+    click.option(
+        "--max-seconds", callback=seconds, metavar="TIME", help="End a run after so long."
+    ),
+    click.option(
+        "--max-spend",
+        type=float,
+        callback=_dollars,
+        metavar="USD",
+        help="Stop short of this cost, over all runs.",
+    ),
+)
+"""The command takes `jobs`, `max_calls` and `max_seconds`. The rest is for `chosen_agent`."""
 
 
 def chosen_agent(given: dict[str, Any], *, runs_here: bool = True) -> tuple[Agent, Ceilings]:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import click
 
+from lostreply.cli.options import option_group
 from lostreply.record.errors import InputError
 from lostreply.scenario.model import Backend, Scenario
-
-_Command = TypeVar("_Command", bound=Callable[..., object])
 
 
 class CommandAfterDashes(click.Command):
@@ -28,42 +26,37 @@ class CommandAfterDashes(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
 
 
-def backend_options(command: _Command) -> _Command:
-    fault = click.option(
+server_options = option_group(
+    click.option("--url", help="A Streamable HTTP server to stand before."),
+    click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url."),
+    click.option("--url-from", metavar="VARIABLE", help="--url, off the command line."),
+    click.option(
+        "--header-from",
+        "headers_from",
+        multiple=True,
+        metavar="NAME=VARIABLE",
+        help="--header, with its value off the command line.",
+    ),
+    click.option(
+        "--env",
+        multiple=True,
+        metavar="NAME[=VALUE]",
+        help="For the command. A name alone takes its value from the environment.",
+    ),
+    click.option("--redact", multiple=True, metavar="FIELD", help="Keep it out of the record."),
+)
+
+
+backend_options = option_group(
+    click.option(
         "--fault",
         "faults",
         multiple=True,
         metavar="NAME[:TOOL][,key=value]...",
         help="Add a rule or a preset, such as lost_reply:create_*,nth=2.",
-    )
-    return fault(server_options(command))
-
-
-def server_options(command: _Command) -> _Command:
-    options = [
-        click.option("--url", help="A Streamable HTTP server to stand before."),
-        click.option(
-            "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url."
-        ),
-        click.option("--url-from", metavar="VARIABLE", help="--url, off the command line."),
-        click.option(
-            "--header-from",
-            "headers_from",
-            multiple=True,
-            metavar="NAME=VARIABLE",
-            help="--header, with its value off the command line.",
-        ),
-        click.option(
-            "--env",
-            multiple=True,
-            metavar="NAME[=VALUE]",
-            help="For the command. A name alone takes its value from the environment.",
-        ),
-        click.option("--redact", multiple=True, metavar="FIELD", help="Keep it out of the record."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+    ),
+    server_options,
+)
 
 
 def scenario_for(
@@ -111,9 +104,7 @@ def scenario_for(
             "or a command after `--`."
         )
     if server or url or headers or env:
-        if len(scenario.backends) > 1:
-            raise InputError("this scenario has several backends; change them in its file.", name)
-        ((label, backend),) = scenario.backends.items()
+        label, backend = _only_backend(scenario, name)
         if server or url:
             argv = tuple(literal(part) for part in server) or None
             backend = replace(backend, world=None, command=argv, url=url)
@@ -142,16 +133,19 @@ def _value_of(name: str, option: str) -> str:
 
 def with_settings(scenario: Scenario, env: Iterable[str], headers: Iterable[str]) -> Scenario:
     """The scenario with `--env` and `--header` added to its one backend."""
-    if len(scenario.backends) > 1:
-        text = "this scenario has several backends; change them in its file."
-        raise InputError(text, scenario.source)
-    ((label, backend),) = scenario.backends.items()
+    label, backend = _only_backend(scenario, scenario.source)
     backend = replace(
         backend,
         env=backend.env | _pairs(env, "=", "--env", backend.command),
         headers=backend.headers | _pairs(headers, ":", "--header", backend.url),
     )
     return replace(scenario, backends={label: backend})
+
+
+def _only_backend(scenario: Scenario, where: str | None) -> tuple[str, Backend]:
+    if len(scenario.backends) > 1:
+        raise InputError("this scenario has several backends; change them in its file.", where)
+    return next(iter(scenario.backends.items()))
 
 
 def literal(argument: str) -> str:

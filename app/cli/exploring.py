@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from lostreply.cli.agent_options import COUNT, agent_options, chosen_agent, seconds
+from lostreply.cli.agent_options import agent_options, chosen_agent, seconds
+from lostreply.cli.options import COUNT, Decorator, option_group
 from lostreply.record import exploration
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
@@ -18,13 +18,12 @@ if TYPE_CHECKING:
     from lostreply.experiments.explore.explorer import Question
     from lostreply.scenario.model import Scenario
 
-_Command = TypeVar("_Command", bound=Callable[..., object])
 _CEILINGS = {"budget": "--budget", "max_spend": "--max-spend", "max_requests": "--max-requests"}
 
 
-def exploring_options(budget: int) -> Callable[[_Command], _Command]:
+def exploring_options(budget: int) -> Decorator:
     """All of their values are for `conduct`."""
-    options = [
+    return option_group(
         click.option(
             "--budget",
             type=COUNT,
@@ -46,14 +45,7 @@ def exploring_options(budget: int) -> Callable[[_Command], _Command]:
         ),
         click.option("--allow-shared", is_flag=True, help="Let every run write to real data."),
         agent_options,
-    ]
-
-    def decorated(command: _Command) -> _Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorated
+    )
 
 
 def conduct(scenario: Scenario, given: dict[str, Any], budget: int, **asked: Any) -> None:

@@ -2,39 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from lostreply.cli.options import COUNT, option_group
 from lostreply.record.errors import InputError
 from lostreply.record.verdict import Evidence
 
 if TYPE_CHECKING:
     from lostreply.agents.model.agent import ModelAgent
 
-_Command = TypeVar("_Command", bound=Callable[..., object])
-_COUNT: dict[str, Any] = {"type": click.IntRange(min=1), "metavar": "N"}
+_COUNT: dict[str, Any] = {"type": COUNT, "metavar": "N"}
 
 
-def model_options(command: _Command) -> _Command:
-    options = [
-        click.option(
-            "--model", metavar="NAME", help="Use the built-in agent: anthropic:NAME or openai:NAME."
-        ),
-        click.option("--base-url", metavar="URL", help="A server compatible with the model's API."),
-        click.option("--key-from", metavar="VARIABLE", help="Where the model's API key is."),
-        click.option("--system-prompt", type=Path, metavar="FILE", help="For the model."),
-        click.option("--price", metavar="IN,OUT[,CACHED]", help="Dollars for a million tokens."),
-        click.option("--max-turns", help="Model requests in one run.  [default: 30]", **_COUNT),
-        click.option("--max-tokens", help="Input and output tokens in one run.", **_COUNT),
-        click.option("--max-output-tokens", help="Tokens in one reply.", **_COUNT),
-        click.option("--max-requests", help="Model requests in the whole campaign.", **_COUNT),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+model_options = option_group(
+    click.option(
+        "--model", metavar="NAME", help="Use the built-in agent: anthropic:NAME or openai:NAME."
+    ),
+    click.option("--base-url", metavar="URL", help="A server compatible with the model's API."),
+    click.option("--key-from", metavar="VARIABLE", help="Where the model's API key is."),
+    click.option("--system-prompt", type=Path, metavar="FILE", help="For the model."),
+    click.option("--price", metavar="IN,OUT[,CACHED]", help="Dollars for a million tokens."),
+    click.option("--max-turns", help="Model requests in one run.  [default: 30]", **_COUNT),
+    click.option("--max-tokens", help="Input and output tokens in one run.", **_COUNT),
+    click.option("--max-output-tokens", help="Tokens in one reply.", **_COUNT),
+    click.option("--max-requests", help="Model requests in the whole campaign.", **_COUNT),
+)
 
 
 def model_agent(

@@ -3,40 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
+from lostreply.cli.options import option_group
 from lostreply.record.errors import InputError
 
-_Command = TypeVar("_Command", bound=Callable[..., object])
-
-
-def sidecar_options(command: _Command) -> _Command:
-    options = [
-        click.option(
-            "--control",
-            metavar="[HOST:]PORT",
-            help="With --http, serve the control API too. Its token is LOSTREPLY_TOKEN.",
-        ),
-        click.option("--public-url", metavar="URL", help="Where agents reach the --http port."),
-        click.option(
-            "--max-runs",
-            type=click.IntRange(min=0),
-            metavar="N",
-            help="Open runs, besides the default one.  [default: 256]",
-        ),
-        click.option("--max-disk", metavar="SIZE", help="For all of --out.  [default: 10GiB]"),
-        click.option(
-            "--idle-timeout", metavar="TIME", help="Finish a run this long unused.  [default: 1h]"
-        ),
-        click.option(
-            "--drain-timeout", metavar="TIME", help="For open calls, on SIGTERM.  [default: 20s]"
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+sidecar_options = option_group(
+    click.option(
+        "--control",
+        metavar="[HOST:]PORT",
+        help="With --http, serve the control API too. Its token is LOSTREPLY_TOKEN.",
+    ),
+    click.option("--public-url", metavar="URL", help="Where agents reach the --http port."),
+    click.option(
+        "--max-runs",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="Open runs, besides the default one.  [default: 256]",
+    ),
+    click.option("--max-disk", metavar="SIZE", help="For all of --out.  [default: 10GiB]"),
+    click.option(
+        "--idle-timeout", metavar="TIME", help="Finish a run this long unused.  [default: 1h]"
+    ),
+    click.option(
+        "--drain-timeout", metavar="TIME", help="For open calls, on SIGTERM.  [default: 20s]"
+    ),
+)
 
 
 def size(text: str, option: str) -> int:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from lostreply.agents.base import Agent
+from lostreply.agents.scripted import ScriptedAgent
 from lostreply.record.ledger import Stop, Totals
 
 _ROUNDING = 1e-9
@@ -18,8 +20,15 @@ class Ceilings:
     """In US dollars."""
     other: Callable[[Totals], Stop | None] | None = None
     """The agent's own."""
+    unpriced_before: int = 0
+    """To resume is to accept that the costs of so many runs will never be known."""
 
-    def reached(self, totals: Totals, going: int, unpriced_before: int) -> Stop | None:
+    def starting_from(self, totals: Totals, agent: Agent) -> Ceilings:
+        """These ceilings for `agent`, on top of the runs that a resume has kept."""
+        free = isinstance(agent, ScriptedAgent)  # It reports no cost because it has none.
+        return replace(self, spend=None if free else self.spend, unpriced_before=totals.unpriced)
+
+    def reached(self, totals: Totals, going: int) -> Stop | None:
         """What forbids one more run while `going` others are under way.
 
         Each run to come is taken to cost as much as the dearest so far.
@@ -30,7 +39,7 @@ class Ceilings:
             return stop
         if self.spend is None:
             return None
-        if totals.unpriced > unpriced_before:
+        if totals.unpriced > self.unpriced_before:
             return Stop(
                 "missing_usage",
                 "Stopped: a run reported no cost, so the ceiling on spend cannot be kept. "

@@ -88,17 +88,16 @@ class Plan:
         return len(self.positions) + sum(1 for _ in self.control_slots())
 
     def manifest(self) -> Manifest:
-        scenarios = []
-        for scenario in self.scenarios:
-            scenarios.append(
-                {
-                    "id": scenario.id,
-                    "hash": digest(to_document(scenario)),
-                    "source": scenario.source,
-                    "control": self.has_control(scenario),
-                    "document": _masked(scenario),
-                }
-            )
+        scenarios = [
+            {
+                "id": scenario.id,
+                "hash": digest(to_document(scenario)),
+                "source": scenario.source,
+                "control": self.has_control(scenario),
+                "document": _masked(scenario),
+            }
+            for scenario in self.scenarios
+        ]
         return Manifest(
             scenarios=scenarios,
             agent=self.agent.describe(),

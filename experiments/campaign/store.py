@@ -94,6 +94,12 @@ def _refuse_changes(folder: Path, new: Manifest, refusal: str) -> None:
         raise InputError(f"{refusal}: {listed}. Undo that, or give another --out.", str(folder))
 
 
+def has_calls(folder: Path) -> bool:
+    """Whether an agent made a call in any run below `folder`."""
+    records = folder.glob(f"**/{RECORD_FILE}")
+    return any(b'"event":"request"' in each.read_bytes() for each in records)
+
+
 class Store:
     """What the ledger in `folder` says so far. Make it with `claimed` in order to write."""
 
@@ -173,9 +179,7 @@ class Store:
     def discard_if_unused(self) -> None:
         """Leave `--out` free for the corrected command, if no agent has done anything in it."""
         abandoned = self.folder / ABANDONED_FOLDER
-        if self.totals.trials or self.totals.controls:
-            return
-        if any(b'"event":"request"' in each.read_bytes() for each in abandoned.glob("*/*.jsonl")):
+        if self.totals.finished or has_calls(abandoned):
             return
         shutil.rmtree(abandoned, ignore_errors=True)
         for name in (CAMPAIGN_FILE, LEDGER_FILE, _LOCK_FILE):

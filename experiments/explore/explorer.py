@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lostreply.agents.base import Agent
 from lostreply.experiments.campaign.ceilings import Ceilings
-from lostreply.experiments.campaign.executor import unless
+from lostreply.experiments.campaign.scheduling import INTERRUPTED, until_interrupted
 from lostreply.experiments.endpoint import Endpoint
 from lostreply.experiments.explore import folder
 from lostreply.experiments.explore.baseline import NO_FAULTS, Baseline, Unfit, establish
@@ -38,7 +38,6 @@ _KEPT_BACK = {
     "max_spend": "Too little of --max-spend is left to try a schedule and then confirm it.",
     "max_time": "Too little time is left to try a schedule and then confirm it.",
 }
-_INTERRUPTED = Stop("interrupted", "Interrupted.")
 _ORDERLY = ("exhausted", "shrunk", "budget", "max_time", "max_spend", "max_requests")
 
 
@@ -106,7 +105,7 @@ async def explore(
             if runs.used:
                 announce(f"Resuming: {runs.by_phase.total()} runs are kept.")
             explorer = _Explorer(question, runs, faults, out, announce)
-            await unless(interrupt or asyncio.Event(), explorer.work())
+            await until_interrupted(interrupt or asyncio.Event(), explorer.work())
         store.settle("interrupted")
         runs.reload()
         document = asked | explorer.results() | {"left_out": {} if question.failure else left_out}
@@ -125,7 +124,7 @@ class _Explorer:
     ) -> None:
         self._question, self._runs, self._faults = question, runs, faults
         self._out, self._announce = out, announce
-        self._stop = _INTERRUPTED
+        self._stop = INTERRUPTED
         self._unfit_run: str | None = None
         self._unprovoked: Observation | None = None
         self._baseline: Baseline | None = None

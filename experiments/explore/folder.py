@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from lostreply.experiments.campaign.store import Store
+from lostreply.experiments.campaign.store import Store, has_calls
 from lostreply.record import exploration
 from lostreply.record.campaign import CAMPAIGN_FILE
 from lostreply.record.errors import InputError
@@ -46,7 +46,7 @@ def claimed(out: Path, question: JsonObject, *, resume: bool) -> Iterator[Store]
                 yield store
             except InputError:
                 store.settle("error")
-                if not begun and _unused(store):  # Leave --out free for the corrected command.
+                if not (begun or has_calls(store.folder)):  # Leave --out free for a retry.
                     shutil.rmtree(store.folder, ignore_errors=True)
                     (out / EXPLORATION_FILE).unlink()
                 raise
@@ -80,8 +80,3 @@ def _check(out: Path, question: JsonObject, resume: bool) -> None:
     if changes := [said for key, said in _MUST_STAY.items() if old.get(key) != question[key]]:
         text = f"cannot resume: {'; '.join(changes)}. Undo that, or give another --out."
         raise InputError(text, str(out))
-
-
-def _unused(store: Store) -> bool:
-    records = store.folder.glob(f"**/{RECORD_FILE}")
-    return not any(b'"event":"request"' in each.read_bytes() for each in records)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import math
 import os
@@ -10,11 +9,12 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from lostreply.agents.base import Agent
-from lostreply.agents.scripted import ScriptedAgent
 from lostreply.experiments.campaign.ceilings import Ceilings
+from lostreply.experiments.campaign.scheduling import run_within_ceilings
 from lostreply.experiments.campaign.store import Store
 from lostreply.experiments.endpoint import Endpoint
 from lostreply.experiments.explore.judging import Observation, observe
@@ -74,11 +74,7 @@ class Runs:
         self.varies = False
         """Whether the agent was seen to fare differently under one schedule."""
         self._agent, self._endpoint, self._seed, self._watch = agent, endpoint, seed, watch
-        # A script reports no cost because it has none.
-        self._ceilings = (
-            replace(ceilings, spend=None) if isinstance(agent, ScriptedAgent) else ceilings
-        )
-        self._unpriced_before = store.totals.unpriced
+        self._ceilings = ceilings.starting_from(store.totals, agent)
         self._deadline = math.inf if seconds is None else time.monotonic() + seconds
         self._durations: list[float] = []
         self._stored: defaultdict[Series, dict[int, str]] = defaultdict(dict)
@@ -113,7 +109,7 @@ class Runs:
         """About how many more runs there can be, and the ceiling that says so."""
         totals, rooms = self.store.totals, [(float(self.budget - self.used), "budget")]
         if self._ceilings.spend is not None and totals.dearest_usd:
-            left = self._ceilings.spend - totals.cost_usd - totals.abandoned_cost_usd
+            left = self._ceilings.spend - totals.spent_usd
             rooms.append((left / totals.dearest_usd + 1e-9, "max_spend"))
         if self._durations:
             usual = sorted(self._durations)[len(self._durations) // 2] or 1e-3
@@ -146,32 +142,12 @@ class Runs:
 
     async def ensure(self, phase: Phase, wanted: Iterable[tuple[Schedule, int]]) -> None:
         """Make those of the runs that are not stored, several at once."""
-        going: set[asyncio.Task[None]] = set()
-        begun: list[asyncio.Task[None]] = []
-        stop = None
-        try:
-            for schedule, number in wanted:
-                if number in self._stored.get(_series(phase, _key(schedule)), ()):
-                    continue
-                # A ceiling that is only foreseen may lift when a run under way ends.
-                while going and (len(going) >= self.jobs or self._reached(len(going))):
-                    _, going = await asyncio.wait(going, return_when=asyncio.FIRST_COMPLETED)
-                if any(each.done() and each.exception() for each in begun):
-                    break
-                if stop := self._reached(len(going)):
-                    break
-                begun.append(asyncio.create_task(self._run(phase, schedule, number)))
-                going.add(begun[-1])
-            if going:
-                await asyncio.wait(going)
-        finally:
-            for each in begun:
-                each.cancel()
-            outcomes = await asyncio.gather(*begun, return_exceptions=True)
-        for outcome in outcomes:
-            if outcome is not None:
-                raise outcome
-        if stop:
+        starts = (
+            partial(self._run, phase, schedule, number)
+            for schedule, number in wanted
+            if number not in self._stored.get(_series(phase, _key(schedule)), ())
+        )
+        if stop := await run_within_ceilings(starts, self.jobs, self._reached):
             raise Stopped(stop)
 
     def _reached(self, going: int) -> Stop | None:
@@ -181,7 +157,7 @@ class Runs:
             return Stop("budget", f"The budget of {self.budget} runs is spent.")
         if time.monotonic() >= self._deadline:
             return Stop("max_time", "The time is up.")
-        return self._ceilings.reached(self.store.totals, going, self._unpriced_before)
+        return self._ceilings.reached(self.store.totals, going)
 
     async def _run(self, phase: Phase, schedule: Schedule, number: int) -> None:
         key, began = _key(schedule), time.monotonic()

@@ -16,14 +16,13 @@ from lostreply.grading.grade import grade
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, dumps, loads
-from lostreply.record.reader import StoredEvent, read_events
+from lostreply.record.reader import DAMAGE, StoredEvent, read_events
 from lostreply.record.verdict import VERDICT_FILE, Verdict
 from lostreply.runs.listing import require_started
 from lostreply.scenario.loading import load_plugins
 from lostreply.scenario.variables import referenced
 
 _MISHAPS = ("backend_failed", "probe_failed", "message_too_large", "overlap")
-DAMAGE = (LookupError, TypeError, AttributeError, ValueError)
 
 
 @dataclass(frozen=True)

@@ -8,23 +8,13 @@ from pathlib import Path
 
 import click
 
+from lostreply.cli.options import output_options
+
 
 @click.command("compare")
 @click.argument("base", type=click.Path(path_type=Path))
 @click.argument("candidate", type=click.Path(path_type=Path))
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "json", "html", "markdown"]),
-    default="text",
-    show_default=True,
-)
-@click.option(
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="- is standard output.  [default: that, or for html CANDIDATE/compare.html]",
-)
+@output_options(html="CANDIDATE/compare.html")
 def command(base: Path, candidate: Path, form: str, output: Path | None) -> None:
     """Say whether CANDIDATE does better or worse than BASE on the scenarios that both ran.
 

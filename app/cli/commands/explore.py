@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from lostreply.cli.agent_options import COUNT
 from lostreply.cli.backend_options import CommandAfterDashes, literal, scenario_for, server_options
 from lostreply.cli.exploring import conduct, exploring_options
+from lostreply.cli.options import COUNT
 from lostreply.experiments.explore.defaults import BUDGET, DEPTH
 from lostreply.record.errors import InputError
 from lostreply.scenario.model import Scenario, StateProbe

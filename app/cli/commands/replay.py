@@ -15,7 +15,7 @@ import click
 from lostreply.cli.warning import warn
 from lostreply.record.errors import InputError
 from lostreply.record.hidden import visible
-from lostreply.record.reader import find_runs, read_events
+from lostreply.record.reader import DAMAGE, find_runs, read_events
 from lostreply.report.text_safety import one_line
 
 if TYPE_CHECKING:
@@ -62,7 +62,6 @@ def command(path: Path, as_json: bool, trust: bool, allow_shared: bool) -> None:
 
 def _origins(path: Path, counts: Counter[str]) -> dict[Path, Origin]:
     from lostreply.experiments.replay.origin import Origins
-    from lostreply.experiments.replay.replaying import DAMAGE
 
     origins, runs = Origins(), {}
     for folder in find_runs(path):

@@ -7,22 +7,12 @@ from pathlib import Path
 
 import click
 
+from lostreply.cli.options import output_options
+
 
 @click.command("report")
 @click.argument("path", type=click.Path(path_type=Path))
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "json", "html", "markdown", "junit"]),
-    default="text",
-    show_default=True,
-)
-@click.option(
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="- is standard output.  [default: that, or for html PATH/report.html]",
-)
+@output_options("junit", html="PATH/report.html")
 def command(path: Path, form: str, output: Path | None) -> None:
     """Report on a run, a campaign, or any folder above runs.
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import click
 
-from lostreply.cli.agent_options import COUNT, agent_options, chosen_agent
+from lostreply.cli.agent_options import agent_options, chosen_agent
+from lostreply.cli.options import COUNT
 from lostreply.record.errors import InputError
 
 

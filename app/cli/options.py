@@ -1,0 +1,33 @@
+"""Groups of options, and the options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+COUNT = click.IntRange(min=1)
+
+
+def option_group(*options: Decorator) -> Decorator:
+    """One decorator for all of `options`, which `--help` lists in this order."""
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def output_options(*formats: str, html: str) -> Decorator:
+    """`--format` and `--output`. `html` is where a page goes by default."""
+    choice = click.Choice(["text", "json", "html", "markdown", *formats])
+    about = f"- is standard output.  [default: that, or for html {html}]"
+    return option_group(
+        click.option("--format", "form", type=choice, default="text", show_default=True),
+        click.option("--output", type=click.Path(path_type=Path), metavar="FILE", help=about),
+    )
