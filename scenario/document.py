@@ -52,27 +52,31 @@ def parse_expect(document: JsonObject) -> Expect:
     return cast(Expect, _typed(document, Expect))
 
 
-_annotations = cache(get_type_hints)
+@cache
+def _parts(kind: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """An annotation's origin, its arguments and its fields. Of a union, the first member's."""
+    if get_origin(kind) in (Union, UnionType):
+        return _parts(get_args(kind)[0])
+    return (
+        get_origin(kind) or kind,
+        get_args(kind),
+        get_type_hints(kind) if is_dataclass(kind) else {},
+    )
 
 
 def _typed(value: Json, kind: Any) -> Any:
-    """`value` in the dataclasses and tuples of the annotation `kind`: of a union, the first's."""
+    """`value` in the dataclasses and tuples that the annotation `kind` calls for."""
     if kind is Any or not isinstance(value, dict | list):
         return value
-    origin, arguments = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        return _typed(value, arguments[0])
+    origin, arguments, kinds = _parts(kind)
     if isinstance(value, list):
         return tuple(_typed(item, arguments[0] if origin is tuple else Any) for item in value)
-    if origin is dict:
+    if origin is dict and arguments[1] is not Any:
         return {key: _typed(item, arguments[1]) for key, item in value.items()}
-    if not isinstance(kind, type) or not is_dataclass(kind):
-        return value
-    if kind is Check:
+    if origin is Check:
         value = value | {"tests": {key: item for key, item in value.items() if key in TESTS}}
-    kinds = _annotations(kind)
     given = (key for key in value if key in kinds and value[key] is not None)
-    return kind(**{key: _typed(value[key], kinds[key]) for key in given})
+    return origin(**{key: _typed(value[key], kinds[key]) for key in given}) if kinds else value
 
 
 def _set_fields(item: Any, skip: tuple[str, ...] = ()) -> JsonObject:
