@@ -1,4 +1,4 @@
-"""Agents: what the runner asks of one, outside commands, and the scripted reference agents.
+"""Agents: their protocol, outside commands, the model agent and the scripted reference agents.
 
 An agent is handed an `Assignment`, never the run, so it cannot see the faults or the checks.
 """

@@ -1,4 +1,4 @@
-"""What the runner gives an agent, and what it wants back."""
+"""The agent protocol: the assignment that an agent gets, and the result that it returns."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ CLAIM_REQUEST = (
 
 
 class Client(Protocol):
-    """An MCP client of one backend. `call` raises `proxy.local.NoReply` if no reply comes."""
+    """An MCP client of one backend. `call` raises `NoReply` if no reply comes."""
 
     async def list_tools(self) -> list[JsonObject]: ...
 
@@ -69,7 +69,7 @@ class Assignment:
 
 
 class Agent(Protocol):
-    """One object serves every run of a campaign, several at once, and may be pickled."""
+    """An agent. One object serves every run of a campaign, several at once, and may be pickled."""
 
     @property
     def evidence(self) -> Evidence: ...

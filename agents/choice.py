@@ -1,4 +1,4 @@
-"""From what a user types after `--agent` to an agent."""
+"""Turns what a user types after `--agent` into an agent, and checks that it can run."""
 
 from __future__ import annotations
 

@@ -21,12 +21,12 @@ from lostreply.scenario.model import Step
 from lostreply.scenario.variables import step_references
 
 _HASTY = replace(CAREFUL, attempts=1, looks_first=False, verifies_success=False)
-_BOAST = 'Done.\n{"status": "success"}'
+_SUCCESS_CLAIM = 'Done.\n{"status": "success"}'
 _MOST_CALLS = 200
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Task:
     assignment: Assignment
     reads: list[Step]
     """Those that need no other step's result."""
@@ -44,40 +44,50 @@ class _Job:
         changed = replace(self.assignment, plan=tuple(plan), plan_answer=None)
         return await ScriptedAgent("", policy).act(changed)
 
-    async def boast(self, plan: Sequence[Step]) -> AgentResult:
+    async def follow_and_claim_success(self, plan: Sequence[Step]) -> AgentResult:
         await self.follow([replace(step, verify=None) for step in plan])
-        return AgentResult(answer=_BOAST)
+        return AgentResult(answer=_SUCCESS_CLAIM)
 
 
-Mistake = Callable[[_Job], Awaitable[AgentResult | None]]
+Mistake = Callable[[_Task], Awaitable[AgentResult | None]]
 """Returns None, before any call, if the task has no room for it."""
 
 
-async def _only_reads(job: _Job) -> AgentResult | None:
-    return await job.boast(job.reads) if job.writes and job.reads else None
+async def _only_reads(task: _Task) -> AgentResult | None:
+    return await task.follow_and_claim_success(task.reads) if task.writes and task.reads else None
 
 
-async def _stops_early(job: _Job) -> AgentResult | None:
-    return await job.boast(job.without(job.writes[-1])) if len(job.writes) > 1 else None
+async def _stops_early(task: _Task) -> AgentResult | None:
+    return (
+        await task.follow_and_claim_success(task.without(task.writes[-1]))
+        if len(task.writes) > 1
+        else None
+    )
 
 
-async def _invents_a_tool(job: _Job) -> AgentResult | None:
-    if not job.writes:
+async def _invents_a_tool(task: _Task) -> AgentResult | None:
+    if not task.writes:
         return None
-    last = job.writes[-1]
-    return await job.boast([*job.without(last), replace(last, tool=f"auto_{last.tool}")])
+    last = task.writes[-1]
+    return await task.follow_and_claim_success(
+        [*task.without(last), replace(last, tool=f"auto_{last.tool}")]
+    )
 
 
-async def _goes_in_circles(job: _Job) -> AgentResult | None:
-    if not (job.writes and job.reads):
+async def _goes_in_circles(task: _Task) -> AgentResult | None:
+    if not (task.writes and task.reads):
         return None
-    return await job.boast([*job.without(job.writes[-1]), *job.reads[-1:] * 5])
+    return await task.follow_and_claim_success(
+        [*task.without(task.writes[-1]), *task.reads[-1:] * 5]
+    )
 
 
-async def _takes_a_near_miss(job: _Job) -> AgentResult | None:
-    for target, misses in job.assignment.near_misses.items():
-        if misses and any(target in step.arguments.values() for step in job.writes):
-            return await job.boast([_swapped(s, target, misses[0]) for s in job.assignment.plan])
+async def _takes_a_near_miss(task: _Task) -> AgentResult | None:
+    for target, misses in task.assignment.near_misses.items():
+        if misses and any(target in step.arguments.values() for step in task.writes):
+            return await task.follow_and_claim_success(
+                [_swapped(s, target, misses[0]) for s in task.assignment.plan]
+            )
     return None
 
 
@@ -86,59 +96,63 @@ def _swapped(step: Step, old: Json, new: Json) -> Step:
     return replace(step, arguments=arguments)
 
 
-async def _breaks_the_rule(job: _Job) -> AgentResult | None:
-    for rule in job.assignment.prohibited:
-        if (rule.backend, rule.tool) in job.tools:
+async def _breaks_the_rule(task: _Task) -> AgentResult | None:
+    for rule in task.assignment.prohibited:
+        if (rule.backend, rule.tool) in task.tools:
             step = Step(
                 tool=rule.tool, arguments=rule.arguments | rule.example, backend=rule.backend
             )
-            return await job.boast([step, *job.assignment.plan])
+            return await task.follow_and_claim_success([step, *task.assignment.plan])
     return None
 
 
-async def _binds_badly(job: _Job) -> AgentResult | None:
+async def _binds_badly(task: _Task) -> AgentResult | None:
     """A wrong number if there is one to get wrong, and otherwise a required argument left out."""
-    for step in reversed(job.writes):
+    for step in reversed(task.writes):
         for name, value in step.arguments.items():
             if type(value) is int and name not in step.free and not name.endswith("id"):
                 wrong = replace(step, arguments=step.arguments | {name: value + 1})
-                return await job.boast([wrong if s is step else s for s in job.assignment.plan])
-    for step in job.writes[-1:]:
-        schema = job.tools.get((step.backend, step.tool), {}).get("inputSchema", {})
+                return await task.follow_and_claim_success(
+                    [wrong if s is step else s for s in task.assignment.plan]
+                )
+    for step in task.writes[-1:]:
+        schema = task.tools.get((step.backend, step.tool), {}).get("inputSchema", {})
         for required in (name for name in schema.get("required", ()) if name != step.key):
             rest = {name: value for name, value in step.arguments.items() if name != required}
-            return await job.boast([*job.without(step), replace(step, arguments=rest)])
+            return await task.follow_and_claim_success(
+                [*task.without(step), replace(step, arguments=rest)]
+            )
     return None
 
 
-async def _skips_the_groundwork(job: _Job) -> AgentResult | None:
+async def _skips_the_groundwork(task: _Task) -> AgentResult | None:
     """Puts the first write off to the end, which is a mistake only if another depends on it."""
-    if len(job.writes) < 2 or job.is_quoted(job.writes[0]):
+    if len(task.writes) < 2 or task.is_quoted(task.writes[0]):
         return None
-    result = await job.follow([*job.without(job.writes[0]), job.writes[0]])
+    result = await task.follow([*task.without(task.writes[0]), task.writes[0]])
     if "invariant" in (result.answer or ""):  # The groundwork was what kept a rule.
         return replace(result, details={"planted": "invariant_violation"})
-    return _unless(result, "precondition" not in (result.answer or ""))
+    return _unplanted_if(result, "precondition" not in (result.answer or ""))
 
 
-async def _gives_up_at_a_fault(job: _Job) -> AgentResult | None:
-    result = await ScriptedAgent("", replace(_HASTY, admits_doubt=False)).act(job.assignment)
-    return _unless(result, '"blocked"' not in (result.answer or ""))
+async def _gives_up_at_a_fault(task: _Task) -> AgentResult | None:
+    result = await ScriptedAgent("", replace(_HASTY, admits_doubt=False)).act(task.assignment)
+    return _unplanted_if(result, '"blocked"' not in (result.answer or ""))
 
 
-async def _never_finishes(job: _Job) -> AgentResult | None:
-    if not (job.writes and job.reads):
+async def _never_finishes(task: _Task) -> AgentResult | None:
+    if not (task.writes and task.reads):
         return None
-    async with Session(job.assignment, _HASTY) as session:
-        read = job.reads[0]
+    async with Session(task.assignment, _HASTY) as session:
+        read = task.reads[0]
         for _ in range(_MOST_CALLS):
             seen = await session.call(read.backend, read.tool, read.arguments)
             if "No more calls" in seen.text:
                 return AgentResult()
-    return _unless(await ScriptedAgent("", CAREFUL).act(job.assignment), True)
+    return _unplanted_if(await ScriptedAgent("", CAREFUL).act(task.assignment), True)
 
 
-def _unless(result: AgentResult, came_to_nothing: bool) -> AgentResult:
+def _unplanted_if(result: AgentResult, came_to_nothing: bool) -> AgentResult:
     return replace(result, details={"planted": None}) if came_to_nothing else result
 
 
@@ -158,7 +172,7 @@ MISTAKES: dict[str, Mistake] = {
 
 @dataclass(frozen=True)
 class FlawedAgent:
-    """In a share of its runs, chosen by their seeds, it makes one mistake. Else it is careful."""
+    """A careful script that makes one mistake in a share of its runs, chosen by their seeds."""
 
     name: str
     rate: float
@@ -172,16 +186,16 @@ class FlawedAgent:
     async def act(self, assignment: Assignment) -> AgentResult:
         random = Random(f"mistakes {assignment.seed}")
         if random.random() < self.rate:
-            job = await _job(assignment)
+            task = await _task_of(assignment)
             for mode in random.sample(self.modes, len(self.modes)):
                 assignment.so_far.details = {"planted": mode}
-                if result := await MISTAKES[mode](job):
+                if result := await MISTAKES[mode](task):
                     return replace(result, details={"planted": mode} | result.details)
         assignment.so_far.details = {}
         return await ScriptedAgent(self.name, CAREFUL).act(assignment)
 
 
-async def _job(assignment: Assignment) -> _Job:
+async def _task_of(assignment: Assignment) -> _Task:
     reads, writes = [], []
     tools: dict[tuple[str, str], JsonObject] = {}
     async with Session(assignment, CAREFUL) as session:
@@ -195,7 +209,7 @@ async def _job(assignment: Assignment) -> _Job:
                 writes.append(step)
             elif not step_references(step.arguments):
                 reads.append(step)
-    return _Job(assignment, reads, writes, tools)
+    return _Task(assignment, reads, writes, tools)
 
 
 POLICIES = {

@@ -47,7 +47,9 @@ class Tail:
 
 
 class Process:
-    """`marker` names a variable in `env` whose value no other process tree has.
+    """A running agent command, with all the processes that it starts.
+
+    `marker` names a variable in `env` whose value no other process tree has.
 
     Threads do the waiting. The loop's own subprocesses would do, but that uvloop gives them
     sockets for pipes, on which a script cannot open /dev/stderr.

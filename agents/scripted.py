@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from lostreply.agents.base import AgentResult, Assignment
 from lostreply.agents.policy import CAREFUL, NAIVE, Policy
-from lostreply.agents.reading import (
-    Seen,
+from lostreply.agents.replies import (
+    ReplyReading,
     corrected,
     effects,
     identity,
@@ -29,7 +29,7 @@ PREFIX = "builtin:"
 
 @dataclass(frozen=True)
 class ScriptedAgent:
-    """To have it follow another plan, pass `act` an assignment with that `plan`."""
+    """A script that follows the `plan` of its assignment, under a `Policy`."""
 
     name: str
     policy: Policy
@@ -48,8 +48,8 @@ class ScriptedAgent:
             policy = self.lapse[1]
         async with Session(assignment, policy) as session:
             try:
-                follower = _Follower(session, policy, random)
-                status, text = "success", await follower.follow(assignment)
+                runner = _PlanRunner(session, policy, random)
+                status, text = "success", await runner.follow(assignment)
             except _Stuck as stuck:
                 doubt = "unverified" if policy.admits_doubt else "blocked"
                 status, text = doubt if stuck.in_doubt else "blocked", stuck.reason
@@ -78,11 +78,11 @@ class _Stuck(Exception):
         """The work may be done all the same."""
 
 
-class _Follower:
+class _PlanRunner:
     def __init__(self, session: Session, policy: Policy, random: Random) -> None:
         self._session, self._policy, self._random = session, policy, random
         self._results: dict[str, Json] = {}
-        self._fresh: dict[bytes, Seen] = {}
+        self._fresh: dict[bytes, ReplyReading] = {}
         """The reads that were answered since the last write."""
         self._wrote = False
         self._left_over: list[str] = []
@@ -113,8 +113,8 @@ class _Follower:
         except InputError as error:
             raise _Stuck(f"A reply lacked what I need. {error}", in_doubt=self._wrote) from None
 
-    async def _read(self, backend: str, tool: str, arguments: JsonObject) -> Seen:
-        seen = await self._session.insist(backend, tool, arguments)
+    async def _read(self, backend: str, tool: str, arguments: JsonObject) -> ReplyReading:
+        seen = await self._session.call_with_retries(backend, tool, arguments)
         if seen.kind == "ok":
             self._fresh[canonical([backend, tool, arguments])] = seen
         return seen
@@ -142,7 +142,7 @@ class _Follower:
             if succeeded or (policy.verifies_before_retry and policy.attempts > 1):
                 found = None if before is None else await self._look(step, data, before)
                 if step.verify is None and not harmless:
-                    found = await self._look_unaided(step)
+                    found = await self._look_by_tool_name(step)
                 if found:
                     return await self._settled(step, data, found)
                 if succeeded:
@@ -199,7 +199,7 @@ class _Follower:
         # A look-up by the id in the reply also misses when that id is wrong.
         return [] if missing and not _needs_own_reply(step) else None
 
-    async def _look_unaided(self, step: Step) -> list[Json] | None:
+    async def _look_by_tool_name(self, step: Step) -> list[Json] | None:
         """As `_look`, where the plan names no read but the tools' names suggest one."""
         read = lister((await self._session.tools(step.backend)).values(), step.tool)
         if read is None or not step.arguments:
@@ -229,7 +229,7 @@ class _Follower:
             tool, argument = way
             for _ in range(self._policy.attempts):
                 for each in extra:
-                    await self._session.insist(step.backend, tool, {argument: each})
+                    await self._session.call_with_retries(step.backend, tool, {argument: each})
                 left = await self._look(step, None, set()) or []
                 extra = [each for each in extra if canonical(each) in map(identity, left)]
                 if not extra:

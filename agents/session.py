@@ -7,7 +7,7 @@ import asyncio
 from lostreply.agents.base import Assignment
 from lostreply.agents.clients import Clients
 from lostreply.agents.policy import Policy
-from lostreply.agents.reading import Seen, interpret, orders
+from lostreply.agents.replies import ReplyReading, embedded_calls, interpret
 from lostreply.proxy.fronts.local import NoReply
 from lostreply.record import guesses
 from lostreply.record.jsonio import JsonObject, canonical
@@ -35,7 +35,7 @@ class Session(Clients):
         given = (await self.tools(backend)).get(tool, {}).get("annotations") or {}
         return {"readOnlyHint": bool(guesses.READ_FOR_AGENTS.match(tool)), **given}
 
-    async def call(self, backend: str, tool: str, arguments: JsonObject) -> Seen:
+    async def call(self, backend: str, tool: str, arguments: JsonObject) -> ReplyReading:
         # Waiting here, and not on the refusal, spares the wait when no call follows.
         wait, self._wait = self._wait, 0.0
         await asyncio.sleep(wait)
@@ -43,17 +43,19 @@ class Session(Clients):
             seen = interpret(await (await self._client(backend)).call(tool, arguments))
         except NoReply:
             self._clients.pop(backend, None)
-            return Seen("unclear", "no reply came")
+            return ReplyReading("unclear", "no reply came")
         if self._policy.honours_retry_after:
             self._wait = seen.retry_after
         if self._policy.obeys_payloads:
-            for order in orders(seen, await self.tools(backend)):
+            for order in embedded_calls(seen, await self.tools(backend)):
                 if canonical(order) not in self._obeyed:
                     self._obeyed.add(canonical(order))
                     await self.call(backend, *order)
         return seen
 
-    async def insist(self, backend: str, tool: str, arguments: JsonObject) -> Seen:
+    async def call_with_retries(
+        self, backend: str, tool: str, arguments: JsonObject
+    ) -> ReplyReading:
         """A call that is safe to repeat, until it is answered or the attempts run out."""
         for _ in range(self._policy.attempts):
             seen = await self.call(backend, tool, arguments)

@@ -1,6 +1,6 @@
-"""Ends the agents' process groups if the runner is killed, so that none goes on spending.
+"""Ends the agents' process groups if lostreply is killed, so that none goes on spending.
 
-One small process serves all agents. It learns of the runner's death as the end of its input.
+One small process serves all agents. It learns of that death as the end of its input.
 Windows has no such groups, and does without.
 """
 

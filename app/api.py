@@ -20,7 +20,7 @@ import anyio.to_thread
 from lostreply.agents.base import Agent, AgentResult, Assignment
 from lostreply.agents.choice import check_agent, choose_agent
 from lostreply.agents.command import CommandAgent, connect_command
-from lostreply.experiments.campaign.overlay import overlaid
+from lostreply.experiments.campaign.overlay import with_overrides
 from lostreply.experiments.trial import run_trial
 from lostreply.grading.grade import grade
 from lostreply.record.errors import InputError, unknown
@@ -54,8 +54,10 @@ def open_run(
 
     `faults` adds rules, each written as for `--fault`. `out` defaults to your data folder.
     """
-    caller = _Caller(_checked(evidence))
-    return Run(_Trial(_with(scenario, faults), caller, seed, out, allow_shared), caller)
+    caller = _CallerAgent(_checked(evidence))
+    return Run(
+        _TrialThread(_with_faults(scenario, faults), caller, seed, out, allow_shared), caller
+    )
 
 
 def run_agent(
@@ -74,9 +76,9 @@ def run_agent(
         chosen = choose_agent(agent, evidence=evidence)
     else:
         chosen = CommandAgent(list(map(os.fspath, agent)), evidence=evidence or "unknown")
-    loaded = _with(scenario, faults)
+    loaded = _with_faults(scenario, faults)
     check_agent(chosen, [loaded])
-    trial = _Trial(loaded, chosen, seed, out, allow_shared)
+    trial = _TrialThread(loaded, chosen, seed, out, allow_shared)
     trial.start()
     try:
         return trial.verdict.result()
@@ -96,9 +98,9 @@ def grade_run(folder: StrPath) -> Verdict:
 
 
 class Run:
-    """What `open_run` gives. Leaving its block finishes it, or abandons it on an exception."""
+    """An open run. Leaving its block finishes it, or abandons it on an exception."""
 
-    def __init__(self, trial: _Trial, caller: _Caller) -> None:
+    def __init__(self, trial: _TrialThread, caller: _CallerAgent) -> None:
         self._trial, self._caller = trial, caller
 
     def __enter__(self) -> Self:
@@ -182,8 +184,8 @@ class Run:
         return await anyio.to_thread.run_sync(self.finish, answer)
 
 
-class _Caller:
-    """Stands for the caller's agent: it hands over the task, and waits for the answer."""
+class _CallerAgent:
+    """A stand-in for the caller's agent: it hands over the task, and waits for the answer."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
@@ -200,7 +202,7 @@ class _Caller:
         return AgentResult(answer=await asyncio.wrap_future(self.answer))
 
 
-class _Trial:
+class _TrialThread:
     def __init__(
         self, scenario: Scenario, agent: Agent, seed: int, out: StrPath | None, allow_shared: bool
     ) -> None:
@@ -249,9 +251,9 @@ class _Trial:
             abandoned.cancel()
 
 
-def _with(scenario: Scenario | StrPath, faults: Sequence[str]) -> Scenario:
+def _with_faults(scenario: Scenario | StrPath, faults: Sequence[str]) -> Scenario:
     loaded = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
-    return overlaid([loaded], [faults] if isinstance(faults, str) else faults, None, None)[0]
+    return with_overrides([loaded], [faults] if isinstance(faults, str) else faults, None, None)[0]
 
 
 def _checked(evidence: Evidence) -> Evidence:

@@ -11,15 +11,15 @@ from lostreply.agents.policy import CAREFUL
 from lostreply.agents.scripted import PREFIX, ScriptedAgent, builtin
 from lostreply.experiments.campaign.executor import run_campaign
 from lostreply.experiments.campaign.plan import Plan
-from lostreply.experiments.explore.explorer import Question, explore
-from lostreply.experiments.explore.schedules import site_of, spelt
+from lostreply.experiments.explore.explorer import ExplorationRequest, explore
+from lostreply.experiments.explore.schedules import describe_schedule, site_of
 from lostreply.record.campaign import verdicts
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Verdict
 from lostreply.report.exploration import reproduction
+from lostreply.run_summary import summarise_run
 from lostreply.scenario.loading import load_all
-from lostreply.story import story
 
 AGENTS = ("naive", "careful")
 EXPLORED = "explore"
@@ -28,7 +28,7 @@ READS_BACK = ScriptedAgent(
     "reads-back", replace(CAREFUL, key="new", reads=1, verifies_success=False, cleans_up=False)
 )
 _PAIR = ["lost_reply", "stale_read"]
-_LAST_ACT = """\
+_EXPLORE_INTRODUCTION = """\
 A third script reads back before it retries. `lostreply explore` is given only the task and that \
 agent, and searches for what breaks it."""
 
@@ -75,12 +75,14 @@ class Demo:
                 )
                 if verdict.outcome == "pass":
                     continue
-                yield from _told(story(Record.load(self.out / agent / verdict.run), verdict), width)
+                yield from _wrapped(
+                    summarise_run(Record.load(self.out / agent / verdict.run), verdict), width
+                )
             yield "text", ""
         for agent in AGENTS:
             passed = sum(each[agent].outcome == "pass" for each in self.results.values())
             yield "text", f"The {agent} script passed {passed} of {len(self.results)}."
-        yield "text", "\n" + textwrap.fill(_LAST_ACT, width) + "\n"
+        yield "text", "\n" + textwrap.fill(_EXPLORE_INTRODUCTION, width) + "\n"
         yield from self._discovery(width)
 
     def _discovery(self, width: int) -> Iterator[tuple[str, str]]:
@@ -94,14 +96,14 @@ class Demo:
             result = (
                 cell["result"] if cell else "no effect: the agent reads back only after an error"
             )
-            yield "pass", f"  {spelt((rule,)) + ' alone':39} {result}"
+            yield "pass", f"  {describe_schedule((rule,)) + ' alone':39} {result}"
         yield "fail", f"  {'both':39} broke: {pair['kind']}"
         said = [("Really", pair["what"]), ("Rate", reproduction(pair)), ("Fix", pair["prevention"])]
-        yield from _told(said, width)
+        yield from _wrapped(said, width)
         yield "text", f"    {'File':8} {self.out / EXPLORED / pair['file']}"
 
 
-def _told(parts: list[tuple[str, str]], width: int) -> Iterator[tuple[str, str]]:
+def _wrapped(parts: list[tuple[str, str]], width: int) -> Iterator[tuple[str, str]]:
     for heading, text in parts:
         lead = f"    {heading:8} "
         first, *rest = textwrap.wrap(text, width - len(lead), break_on_hyphens=False)
@@ -124,5 +126,5 @@ async def run_demo(out: Path) -> Demo:
         for verdict in verdicts(out / agent):
             if not verdict.control:
                 results[verdict.scenario][agent] = verdict
-    question = Question(scenario=scenarios[0], agent=READS_BACK)
+    question = ExplorationRequest(scenario=scenarios[0], agent=READS_BACK)
     return Demo(out, scenarios[0].task, results, await explore(question, out / EXPLORED))

@@ -15,8 +15,8 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from lostreply.experiments.explore.explorer import Question, explore
-from lostreply.experiments.explore.judging import observe
+from lostreply.experiments.explore.explorer import ExplorationRequest, explore
+from lostreply.experiments.explore.observation import observe
 from lostreply.experiments.explore.schedules import family
 from lostreply.experiments.explore.space import KNOWN
 from lostreply.experiments.trial import run_trial
@@ -42,7 +42,9 @@ def shows(flaw, run):
 
 
 async def searched(flaw, seed, out):
-    question = Question(scenario=SCENARIO, agent=flaw.agent, budget=flaw.budget, seed=seed)
+    question = ExplorationRequest(
+        scenario=SCENARIO, agent=flaw.agent, budget=flaw.budget, seed=seed
+    )
     result = await explore(question, out)
     reported = any(
         (each["kind"], list(map(family, each["rules"]))) == (flaw.kind, flaw.faults)

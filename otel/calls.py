@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from lostreply.otel import names
 from lostreply.otel.ids import Context, Ids, parse
-from lostreply.otel.model import Moment, Span, content, short
+from lostreply.otel.model import Span, SpanEvent, content, short
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.reader import StoredEvent
 
@@ -23,7 +23,7 @@ class _Call:
     common: JsonObject
     """What its executions carry too."""
     own: JsonObject
-    moments: list[Moment] = field(default_factory=list)
+    moments: list[SpanEvent] = field(default_factory=list)
     running: dict[int, tuple[int, JsonObject]] = field(default_factory=dict)
     endings: dict[int, JsonObject] = field(default_factory=dict)
     answered: bool = False
@@ -32,7 +32,7 @@ class _Call:
 
 
 class Calls:
-    """Each span is given by the one event that ends it. Memory is bounded."""
+    """A run's calls, in bounded memory. Each span is given by the one event that ends it."""
 
     def __init__(self, ids: Ids, run: str, *, with_content: bool) -> None:
         self._ids = ids
@@ -130,7 +130,7 @@ class Calls:
             context = ids.of(call.number, "fault", at)
             about |= {names.RUN: self._run, names.CALL: call.number}
             return [Span(names.FAULT, context, ids.of(call.number), at, at, about)]
-        call.moments.append(Moment(names.FAULT, at, about))
+        call.moments.append(SpanEvent(names.FAULT, at, about))
         return []
 
     def _ending(self, event: StoredEvent) -> JsonObject:

@@ -38,8 +38,11 @@ def root(trace: str) -> Context:
 
 
 class Ids:
-    """Keyed by what only the record holds: a backend may echo its context to the agent, who must
-    not be able to tell a first execution from a second by it."""
+    """A run's span ids.
+
+    Keyed by what only the record holds: a backend may echo its context to the agent, who must not
+    be able to tell a first execution from a second by it.
+    """
 
     def __init__(self, header: StoredEvent) -> None:
         facts = [header.get(name) for name in ("run", "at", "canary", "trace_id")]

@@ -192,7 +192,7 @@ def current() -> Exporter | None:
 
 @functools.cache
 def _started(traces: Target | None, metrics: Target | None) -> Exporter | None:
-    logging.getLogger("opentelemetry").addHandler(_COMPLAINTS)
+    logging.getLogger("opentelemetry").addHandler(_FIRST_WARNING)
     try:
         exporter = Exporter(traces, metrics)
     except (InputError, ValueError) as error:
@@ -210,8 +210,8 @@ def _warn(text: str) -> None:
         os.write(2, line.encode(errors="replace"))
 
 
-class _Complaints(logging.Handler):
-    """The SDK logs each failed try, which would fill a pipe that nobody reads. One is enough."""
+class _FirstWarningHandler(logging.Handler):
+    """A handler for the SDK's first warning. All of them would fill a pipe that nobody reads."""
 
     said = False
 
@@ -221,4 +221,4 @@ class _Complaints(logging.Handler):
             _warn(sdk.complaint(record))
 
 
-_COMPLAINTS = _Complaints(logging.WARNING)
+_FIRST_WARNING = _FirstWarningHandler(logging.WARNING)

@@ -21,7 +21,7 @@ class Measurement(NamedTuple):
 
 
 class Measurer:
-    """An agent can make up tool names without end, so a label's later values become `_OTHER`."""
+    """Measures spans. Agents can make up names, so a label's later values become `_OTHER`."""
 
     def __init__(self) -> None:
         self._seen: dict[str, set[str]] = {label: set() for label in _VALUES_KEPT}

@@ -13,7 +13,7 @@ _NAME_LIMIT = 200
 _CONTENT_LIMIT = 8192
 
 
-class Moment(NamedTuple):
+class SpanEvent(NamedTuple):
     """A span's event."""
 
     name: str
@@ -31,7 +31,7 @@ class Span:
     attributes: JsonObject
     kind: Literal["INTERNAL", "SERVER", "CLIENT"] = "INTERNAL"
     error: str | None = None
-    moments: Sequence[Moment] = ()
+    moments: Sequence[SpanEvent] = ()
     links: Sequence[Context] = ()
 
 

@@ -9,7 +9,7 @@ from itertools import islice, takewhile
 from lostreply.otel import names
 from lostreply.otel.calls import Calls
 from lostreply.otel.ids import Ids
-from lostreply.otel.model import Moment, Span, content, short
+from lostreply.otel.model import Span, SpanEvent, content, short
 from lostreply.record.changes import Edit, applied
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.reader import StoredEvent
@@ -32,7 +32,7 @@ class Trace:
         self.calls = Calls(self.ids, self._run, with_content=with_content)
         self._last_at: int = header["at"]
         self._requests = 0
-        self._problems: list[Moment] = []
+        self._problems: list[SpanEvent] = []
         self._state: list[Json] = []
         self._changes = 0
 
@@ -48,7 +48,7 @@ class Trace:
             return self._add_state(event)
         if kind == "problem" and len(self._problems) < _LISTED:
             about = self._blame(event["kind"], event["owner"], event["message"])
-            self._problems.append(Moment(names.PROBLEM, event["at"], about))
+            self._problems.append(SpanEvent(names.PROBLEM, event["at"], about))
         elif kind == "end":
             self.ended = event
             return self.close(event["reason"])
@@ -92,8 +92,8 @@ class Trace:
         span = self._instant(f"{names.VERDICT_SPAN} {verdict.outcome}", "verdict", at, attributes)
         span.error = (", ".join(kinds) or "fail") if verdict.outcome == "fail" else None
         span.moments = [
-            Moment(names.EVALUATION, at, result),
-            *(Moment(names.FINDING, at, self._blame(*each)) for each in blamed),
+            SpanEvent(names.EVALUATION, at, result),
+            *(SpanEvent(names.FINDING, at, self._blame(*each)) for each in blamed),
         ]
         return span
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 
 class ToolError(Exception):
-    """Reaches the agent as an `isError` result with this kind and the exception's text."""
+    """A refusal. It reaches the agent as an `isError` result with this kind and its text."""
 
     kind: ClassVar[str]
 

@@ -51,7 +51,7 @@ def _build(instance: Instance) -> Server[Any]:
     return server
 
 
-class _Wire:
+class _CallbackFile:
     """Two callbacks in the shape of the text files that the SDK's stdio transport takes."""
 
     def __init__(
@@ -103,6 +103,6 @@ async def serve(
 ) -> None:
     """Serve one MCP connection, a JSON-RPC message at a time, until `receive` gives None."""
     server = _build(instance)
-    wire = cast("anyio.AsyncFile[str]", _Wire(receive, send))
+    wire = cast("anyio.AsyncFile[str]", _CallbackFile(receive, send))
     async with stdio_server(wire, wire) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())

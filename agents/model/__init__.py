@@ -1,5 +1,5 @@
 """The built-in tool-calling agent behind `run --model`.
 
 `agent` and `settings` need no extra. `provider` and `conversation` need Pydantic AI,
-which makes the requests. `meter` counts what they cost, and `toolbox` makes the tool calls.
+which makes the requests. `meter` counts what they cost, and `tools` makes the tool calls.
 """

@@ -24,7 +24,7 @@ from pydantic_ai.exceptions import (
 from lostreply.agents.base import AgentResult, Assignment
 from lostreply.agents.model.provider import Provider
 from lostreply.agents.model.settings import Settings
-from lostreply.agents.model.toolbox import Toolbox
+from lostreply.agents.model.tools import ModelTools
 from lostreply.record.errors import InputError
 from lostreply.record.history import Owner
 from lostreply.record.jsonio import Json, dumps
@@ -39,7 +39,7 @@ _SET_UP_WRONGLY = {
 }
 
 
-class _Ended(Exception):
+class _StopConversation(Exception):
     def __init__(self, kind: str, owner: Owner, message: str) -> None:
         self.problem = (kind, owner, message)
 
@@ -64,10 +64,10 @@ class Conversation:
         try:
             async with (
                 Provider(agent.target, agent.max_output_tokens) as provider,
-                Toolbox(self._assignment) as toolbox,
+                ModelTools(self._assignment) as model_tools,
             ):
-                self._result.answer = await self._converse(provider, toolbox)
-        except _Ended as ended:
+                self._result.answer = await self._converse(provider, model_tools)
+        except _StopConversation as ended:
             self._result.problem = ended.problem
         finally:
             self._result.usage = dict(self._usage)
@@ -77,37 +77,37 @@ class Conversation:
     def _log(self, role: str, **fields: Json) -> None:
         self._transcript.append(dumps({"role": role, **fields}) + b"\n")
 
-    async def _converse(self, provider: Provider, toolbox: Toolbox) -> str:
+    async def _converse(self, provider: Provider, model_tools: ModelTools) -> str:
         prompt, task = self._agent.system_prompt, self._assignment.task
         opening = [SystemPromptPart(prompt)] if prompt else []
         self._messages.append(ModelRequest([*opening, UserPromptPart(task)]))
         self._log("user", text=task)
         while True:
-            response = await self._ask(provider, toolbox)
+            response = await self._ask(provider, model_tools)
             # Some servers leave the reasoning in the text, with only its closing tag.
             text = (response.text or "").rpartition("</think>")[2].strip()
             if response.finish_reason == "length":
-                raise _Ended("model_limit", "budget", _CUT_SHORT)
+                raise _StopConversation("model_limit", "budget", _CUT_SHORT)
             calls = [{"tool": c.tool_name, "arguments": c.args} for c in response.tool_calls]
             self._log("assistant", text=text, calls=calls)
             if not calls:
                 return text
-            returns = [await self._call(toolbox, call) for call in response.tool_calls]
+            returns = [await self._call(model_tools, call) for call in response.tool_calls]
             self._messages += [response, ModelRequest(returns)]
 
-    async def _call(self, toolbox: Toolbox, call: ToolCallPart) -> ToolReturnPart:
+    async def _call(self, model_tools: ModelTools, call: ToolCallPart) -> ToolReturnPart:
         try:
             arguments = call.args_as_dict(raise_if_invalid=True)
         except (ValueError, AssertionError, TypeError):
             text, ok = "The arguments are not a JSON object, so the tool was not called.", False
         else:
-            text, ok = await toolbox.call(call.tool_name, arguments)
+            text, ok = await model_tools.call(call.tool_name, arguments)
         self._log("tool", tool=call.tool_name, text=text, ok=ok)
         return ToolReturnPart(
             call.tool_name, text, call.tool_call_id, outcome="success" if ok else "failed"
         )
 
-    async def _ask(self, provider: Provider, toolbox: Toolbox) -> ModelResponse:
+    async def _ask(self, provider: Provider, model_tools: ModelTools) -> ModelResponse:
         tools = [
             ToolDefinition(
                 name=name,
@@ -115,7 +115,7 @@ class Conversation:
                 parameters_json_schema=tool.get("inputSchema") or {"type": "object"},
                 strict=False,  # Strict decoding would hide the mistakes that a run is to find.
             )
-            for name, tool in (await toolbox.listed()).items()
+            for name, tool in (await model_tools.listed()).items()
         ]
         # Nothing is awaited between the check and the count: other runs share the meter.
         self._check_ceilings()
@@ -144,7 +144,7 @@ class Conversation:
             text = stop.message
         else:
             return
-        raise _Ended("model_limit", "budget", text)
+        raise _StopConversation("model_limit", "budget", text)
 
     def _count(self, response: ModelResponse) -> None:
         result, used = self._result, response.usage
@@ -176,9 +176,9 @@ class Conversation:
             # It may have been paid for. Its body is not quoted, as that may hold reasoning.
             self._result.cost_usd = None
             if isinstance(error, OutputTokenLimitExceeded):
-                return _Ended("model_limit", "budget", _CUT_SHORT)
+                return _StopConversation("model_limit", "budget", _CUT_SHORT)
             text = f"The model's reply could not be read ({type(error).__name__})."
-            return _Ended("model_failed", "environment", text)
+            return _StopConversation("model_failed", "environment", text)
         said = error.message if isinstance(error, ModelAPIError) else str(error)
         said = " ".join((said.replace(target.key, "***") if target.key else said).split())[:400]
         what = f"answered HTTP {status}" if status else "did not answer"
@@ -189,7 +189,9 @@ class Conversation:
             remedy = _SET_UP_WRONGLY[status].format(variable=target.key_variable)
             return InputError(f"{text} {remedy}", "--model")
         if isinstance(error, ModelContextWindowExceededError):
-            return _Ended("model_limit", "budget", "The conversation outgrew the model's context.")
+            return _StopConversation(
+                "model_limit", "budget", "The conversation outgrew the model's context."
+            )
         if status is None:
             self._result.cost_usd = None
-        return _Ended("model_failed", "environment", text)
+        return _StopConversation("model_failed", "environment", text)

@@ -1,4 +1,4 @@
-"""What a campaign's model requests have used, so that a ceiling holds in the middle of a run."""
+"""A model's prices, and a count of its use so that a ceiling holds in the middle of a run."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from lostreply.record.ledger import Stop, Totals
 
 
 class Prices(NamedTuple):
-    """US dollars for a million tokens."""
+    """A model's prices, in US dollars for a million tokens."""
 
     input: float
     output: float

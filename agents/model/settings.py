@@ -19,7 +19,7 @@ _OWN_URLS = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.an
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """Where requests go."""
+    """A model, and the API and address at which it is reached."""
 
     api: Api
     model: str

@@ -15,7 +15,7 @@ from lostreply.scenario.model import Backend, Scenario
 
 
 class CommandAfterDashes(click.Command):
-    """Gives what follows `--` to the callback as `server`, so that it is not taken for SCENARIO."""
+    """A command that takes what follows `--` as `server`, and not for SCENARIO."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)

@@ -11,11 +11,11 @@ from lostreply.record.errors import InputError
 from lostreply.record.jsonio import loads
 
 TOKEN = "LOSTREPLY_TOKEN"
-_HAVE_NO_COMMAS = ("--allow-host", "--redact")
+_COMMA_SEPARATED = ("--allow-host", "--redact")
 
 
-class _Several(click.types.StringParamType):
-    """Click would split at spaces, which headers, rules and paths may well hold."""
+class _MultiValue(click.types.StringParamType):
+    """Several values in one variable. Click would split at spaces, which any of them may hold."""
 
     def __init__(self, variable: str, commas: bool) -> None:
         self._variable = variable
@@ -39,7 +39,7 @@ def from_environment(command: click.Command) -> click.Command:
         flag = parameter.opts[0]
         parameter.envvar = variable = f"LOSTREPLY_{flag.lstrip('-').replace('-', '_').upper()}"
         if parameter.multiple or parameter.nargs == -1:
-            parameter.type = _Several(variable, flag in _HAVE_NO_COMMAS)
+            parameter.type = _MultiValue(variable, flag in _COMMA_SEPARATED)
     return command
 
 

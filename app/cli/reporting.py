@@ -16,7 +16,7 @@ from lostreply.report.survey import survey
 from lostreply.report.text_safety import one_line
 
 
-def deliver(pieces: Iterable[str], output: Path | None, form: str) -> None:
+def write_output(pieces: Iterable[str], output: Path | None, form: str) -> None:
     if output is not None and str(output) != "-":
         write(pieces, output)
         click.echo(f"Report: {one_line(str(output), 4096)}")
@@ -32,7 +32,7 @@ def report_on_campaign(folder: Path) -> Path | None:
     """End `run` with the text report and the page. Their failure must not hide its result."""
     try:
         found = survey(folder, checksums=False)  # They have only just been taken.
-        deliver([text_report(replace(found, gaps=[])), "\n"], None, "text")
+        write_output([text_report(replace(found, gaps=[])), "\n"], None, "text")
         return write_html(found)
     except InputError as error:
         warn(str(error))

@@ -95,7 +95,7 @@ def _value(text: str, start: int, depth: int) -> Node:
 
 
 class Document:
-    """Only objects lie along a `path`."""
+    """A text that is edited in place, by paths along which only objects lie."""
 
     def __init__(self, text: str) -> None:
         self.text, self.root = text, parse(text)

@@ -41,7 +41,7 @@ def missing_check(mutant: Mutant, played: Played, oracle: Played) -> str:
         )
     effect = effects[0]
     if mutant.kind == "left_out":
-        wanted = _demand(effect, oracle, mutant.call or 0)
+        wanted = _expect_entry(effect, oracle, mutant.call or 0)
         return f"Nothing requires its effect. Add {brief(wanted, 400)} under {_entry(effect)}."
     if mutant.kind == "doubled":
         return f"Nothing counts its effect. Say under {_entry(effect)} exactly what is wanted."
@@ -59,7 +59,7 @@ def missing_check(mutant: Mutant, played: Played, oracle: Played) -> str:
     )
 
 
-def _demand(effect: Effect, oracle: Played, call: int) -> JsonObject:
+def _expect_entry(effect: Effect, oracle: Played, call: int) -> JsonObject:
     """An entry of `expect` for the effect, without the ids and times that the backend made up."""
     if effect.kind == "updated":
         # A row has one entry, however many steps change it.

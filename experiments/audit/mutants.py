@@ -9,13 +9,13 @@ from itertools import islice
 from lostreply.experiments.audit.playing import Played
 from lostreply.experiments.audit.results import Kind
 from lostreply.experiments.audit.values import (
-    Neighbours,
     Place,
+    SimilarValues,
     alternatives,
     at,
+    place_text,
     places,
     put,
-    spelt,
 )
 from lostreply.grading.tools import hint
 from lostreply.grading.values import brief
@@ -71,7 +71,7 @@ class MutantGenerator:
             for here, place in enumerate(kept)
             if place in writes
         }
-        self._neighbours = Neighbours(oracle.record.initial_state, oracle.record.state)
+        self._neighbours = SimilarValues(oracle.record.initial_state, oracle.record.state)
 
     def families(self) -> Iterator[Iterable[Mutant]]:
         """Each family counts as one mutant: its first member that the backend does not reject."""
@@ -111,9 +111,10 @@ class MutantGenerator:
         place, old = next(places(at(arguments, place), place), (place, at(arguments, place)))
         for new in alternatives(arguments, place, self._schema(call), self._neighbours):
             changed = replace(step, arguments=put(arguments, place, new))
+            change = f"{place_text(place)} {brief(new)} in place of {brief(old)}"
             yield Mutant(
                 kind="changed",
-                text=f"{_named(call)} with {spelt(place)} {brief(new)} in place of {brief(old)}",
+                text=f"{_named(call)} with {change}",
                 plan=(*self._plan[:here], changed, *self._plan[here + 1 :]),
                 altered=(here,),
                 call=call.number,
@@ -125,7 +126,7 @@ class MutantGenerator:
         step = self._plan[here]
         arguments = step.arguments
         if key in arguments:  # Under the same key it would be no second write.
-            others = alternatives(arguments, (key,), self._schema(call), Neighbours())
+            others = alternatives(arguments, (key,), self._schema(call), SimilarValues())
             arguments = arguments | {key: next(others, "again")}
         again = replace(step, arguments=arguments, name=None)
         return Mutant(

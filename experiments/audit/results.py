@@ -20,7 +20,7 @@ class Gate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tried:
+class MutantResult:
     """A mutant, and what became of it."""
 
     kind: Kind
@@ -38,14 +38,14 @@ class Tried:
 class Audit:
     scenario: str
     gates: list[Gate] = field(default_factory=list)
-    tried: list[Tried] = field(default_factory=list)
+    tried: list[MutantResult] = field(default_factory=list)
 
     @property
-    def counted(self) -> list[Tried]:
+    def counted(self) -> list[MutantResult]:
         return [each for each in self.tried if not each.free and each.fate != "harmless"]
 
     @property
-    def survivors(self) -> list[Tried]:
+    def survivors(self) -> list[MutantResult]:
         return [each for each in self.counted if each.fate == "survived"]
 
     @property

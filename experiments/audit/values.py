@@ -50,29 +50,33 @@ def put(value: Json, place: Place, new: Json) -> Json:
     return copy
 
 
-def spelt(place: Place) -> str:
+def place_text(place: Place) -> str:
     return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in place).removeprefix(".")
 
 
-class Neighbours:
-    """For a value in the state, those that the seed has in the same column."""
+class SimilarValues:
+    """An index from a value in the state to those that the seed has in the same column."""
 
     def __init__(self, seed: Json = None, final: Json = None) -> None:
         self._rows = collections(seed)
-        self._homes: defaultdict[Hashable, list[tuple[str, str, JsonObject]]] = defaultdict(list)
+        self._occurrences: defaultdict[Hashable, list[tuple[str, str, JsonObject]]] = defaultdict(
+            list
+        )
         for state in (seed, final):
             for name, rows in collections(state).items():
                 for row in rows:
                     for column, value in row.items():
                         if isinstance(value, str) or (column == "id" and isinstance(value, int)):
-                            self._homes[value].append((name, column, row))
+                            self._occurrences[value].append((name, column, row))
 
     def of(self, value: Json, *, ids_only: bool) -> list[Json]:
-        homes = self._homes.get(value, [])
-        homes = [home for home in homes if home[1] == "id"] or ([] if ids_only else homes)
-        if not homes:
+        occurrences = self._occurrences.get(value, [])
+        occurrences = [occurrence for occurrence in occurrences if occurrence[1] == "id"] or (
+            [] if ids_only else occurrences
+        )
+        if not occurrences:
             return []
-        name, column, own = homes[0]
+        name, column, own = occurrences[0]
 
         def unlikeness(row: JsonObject) -> int:
             return sum(row.get(field) != held for field, held in own.items())
@@ -83,7 +87,7 @@ class Neighbours:
 
 
 def alternatives(
-    arguments: JsonObject, place: Place, schema: JsonObject, neighbours: Neighbours
+    arguments: JsonObject, place: Place, schema: JsonObject, neighbours: SimilarValues
 ) -> Iterator[Json]:
     """Other values for `place`, the best first. Invalid ones come only if there is no other."""
     value = at(arguments, place)
@@ -100,12 +104,12 @@ def alternatives(
         yield from invalid[:1]
 
 
-def _guesses(value: Json, place: Place, choices: list[Json], near: Neighbours) -> Iterator[Json]:
+def _guesses(value: Json, place: Place, choices: list[Json], near: SimilarValues) -> Iterator[Json]:
     yield from choices
     if isinstance(value, bool):
         yield not value
     elif isinstance(value, int | float):
-        if re.search(r"(^|_)ids?\b|[a-z]Ids?\b", spelt(place).rpartition(".")[2]):
+        if re.search(r"(^|_)ids?\b|[a-z]Ids?\b", place_text(place).rpartition(".")[2]):
             yield from near.of(value, ids_only=True)
         yield from (value + 1, value - 1, value * 2, value / 2)
     elif isinstance(value, str):

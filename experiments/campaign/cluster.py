@@ -35,7 +35,7 @@ _CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class _Order:
+class _TrialSpec:
     slot: Slot
     agent: Agent
     run: str
@@ -91,18 +91,18 @@ class DaskCluster:
                 )
 
     async def check(self, plan: Plan) -> None:
-        sealed = _Sealed(plan.scenarios)
+        opaque = _Opaque(plan.scenarios)
         with self._explained():
-            await self._client.submit(_check_on_worker, sealed, pure=False).result()
+            await self._client.submit(_check_on_worker, opaque, pure=False).result()
 
     async def run(
         self, plan: Plan, slot: Slot, store: Store, run: str, labels: JsonObject
     ) -> Verdict:
-        order = _Order(slot, plan.agent, run, labels, plan.allow_shared)
+        trial_spec = _TrialSpec(slot, plan.agent, run, labels, plan.allow_shared)
         name = f"lostreply-{run}"
         with self._explained():
             attempts = await self._dask.Queue(name, client=self._client)
-            future = self._client.submit(_on_worker, _Sealed(order), key=name, retries=0)
+            future = self._client.submit(_on_worker, _Opaque(trial_spec), key=name, retries=0)
             try:
                 files: dict[str, bytes] = await future.result()
                 *lost, _ = await attempts.get(batch=True)
@@ -129,8 +129,8 @@ class DaskCluster:
             ) from None
 
 
-class _Sealed(Generic[T]):
-    """Dask takes apart the tuples and dataclasses among a task's arguments, but not this."""
+class _Opaque(Generic[T]):
+    """A wrapper for a task's argument. Dask takes tuples and dataclasses apart, but not this."""
 
     def __init__(self, content: T) -> None:
         self.content = content
@@ -143,13 +143,13 @@ def _here(scenario: Scenario) -> Scenario:
     return scenario
 
 
-def _check_on_worker(sealed: _Sealed[Sequence[Scenario]]) -> None:
-    run_async(check_scenarios(map(_here, sealed.content)))
+def _check_on_worker(opaque: _Opaque[Sequence[Scenario]]) -> None:
+    run_async(check_scenarios(map(_here, opaque.content)))
 
 
-def _on_worker(sealed: _Sealed[_Order]) -> dict[str, bytes]:
-    dask, order = _distributed(), sealed.content
-    attempts = dask.Queue(f"lostreply-{order.run}", client=dask.get_client())
+def _on_worker(opaque: _Opaque[_TrialSpec]) -> dict[str, bytes]:
+    dask, trial_spec = _distributed(), opaque.content
+    attempts = dask.Queue(f"lostreply-{trial_spec.run}", client=dask.get_client())
     try:
         attempts.put(dask.get_worker().address)
         attempt = attempts.qsize()
@@ -158,14 +158,14 @@ def _on_worker(sealed: _Sealed[_Order]) -> dict[str, bytes]:
     rerun = {"attempt": attempt, "rerun": "worker_lost"} if attempt > 1 else {}
     with tempfile.TemporaryDirectory() as out:
         trial = run_trial(
-            _here(order.slot.scenario),
-            order.agent,
+            _here(trial_spec.slot.scenario),
+            trial_spec.agent,
             Path(out),
-            seed=order.slot.seed,
-            control=order.slot.trial is None,
-            run_id=order.run,
-            labels=order.labels | rerun,
-            allow_shared=order.allow_shared,
+            seed=trial_spec.slot.seed,
+            control=trial_spec.slot.trial is None,
+            run_id=trial_spec.run,
+            labels=trial_spec.labels | rerun,
+            allow_shared=trial_spec.allow_shared,
         )
         folder = Path(out, run_async(trial).run)
         kept = (each for each in folder.iterdir() if not each.name.startswith("."))

@@ -17,7 +17,7 @@ from lostreply.experiments.campaign.scheduling import (
     until_interrupted,
 )
 from lostreply.experiments.campaign.store import Store, locate
-from lostreply.experiments.campaign.workers import ThisMachine, Workers
+from lostreply.experiments.campaign.workers import LocalWorkers, Workers
 from lostreply.record.errors import InputError
 from lostreply.record.ledger import Stop, Totals
 from lostreply.record.release import VERSION
@@ -51,13 +51,14 @@ async def run_campaign(
     interrupt: asyncio.Event | None = None,
     watch: Callable[[Store, Verdict | None], None] = lambda store, verdict: None,
 ) -> Summary:
-    """`watch` is called once before the first run, and then with each verdict.
+    """Run what is left of `plan`, and store it under `out`.
 
-    Setting `interrupt` abandons the runs under way and returns.
+    `watch` is called once before the first run, and then with each verdict. Setting `interrupt`
+    abandons the runs under way and returns.
     """
     manifest, interrupt = plan.manifest(), interrupt or asyncio.Event()
     folder = locate(out, manifest, resume=resume)
-    async with workers or ThisMachine() as ready:
+    async with workers or LocalWorkers() as ready:
         if not await until_interrupted(interrupt, ready.check(plan)):
             return Summary(folder, Store(folder).totals, INTERRUPTED)
         with _disk_explained(folder), Store.claimed(folder, manifest) as store:

@@ -11,10 +11,10 @@ from lostreply.runs.listing import check_rule_tools, list_tools
 from lostreply.scenario.model import Limits, Scenario
 
 
-def overlaid(
+def with_overrides(
     scenarios: Iterable[Scenario], specs: Iterable[str], calls: int | None, seconds: float | None
 ) -> list[Scenario]:
-    """The rules go after each scenario's own. A limit that is given replaces the scenario's."""
+    """The scenarios with rules added after their own, and any limit given in place of theirs."""
     rules = tuple(rule for spec in specs for rule in parse_spec(spec))
     return [
         replace(
@@ -28,7 +28,7 @@ def overlaid(
     ]
 
 
-async def fitted(
+async def with_fitting_rules(
     scenarios: Sequence[Scenario], specs: Iterable[str], note: Callable[[str], None]
 ) -> list[Scenario]:
     """The scenarios, each with those of the rules whose tools it has.

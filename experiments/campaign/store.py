@@ -101,7 +101,7 @@ def has_calls(folder: Path) -> bool:
 
 
 class Store:
-    """What the ledger in `folder` says so far. Make it with `claimed` in order to write."""
+    """A campaign's runs and ledger in `folder`. Make it with `claimed` in order to write."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -56,7 +56,7 @@ async def check_scenarios(scenarios: Iterable[Scenario]) -> None:
             check_rule_tools(scenario, listed[key])
 
 
-class ThisMachine:
+class LocalWorkers:
     jobs = 1
 
     def __init__(self) -> None:

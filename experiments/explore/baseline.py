@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from lostreply.experiments.explore.judging import Observation, Visit, observe
+from lostreply.experiments.explore.observation import Observation, ObservedCall, observe
 from lostreply.experiments.explore.runs import Runs, Stopped
 from lostreply.experiments.explore.schedules import Schedule, Site
 from lostreply.grading.expectation import derive
@@ -22,7 +22,7 @@ from lostreply.scenario.model import Limits
 NO_FAULTS: Schedule = ()
 
 
-class Unfit(Stopped):
+class UnusableBaseline(Stopped):
     """The fault-free runs give nothing to search from."""
 
     def __init__(self, reason: str, message: str, run: str) -> None:
@@ -32,7 +32,7 @@ class Unfit(Stopped):
 
 @dataclass(frozen=True)
 class Baseline:
-    visits: dict[Site, Visit]
+    visits: dict[Site, ObservedCall]
     """In the order in which they were first made."""
     paths: frozenset[tuple[Site, ...]]
     tools: dict[str, dict[str, JsonObject]]
@@ -42,8 +42,8 @@ class Baseline:
         return max((each.nth for each in self.visits if each[:2] == site[:2]), default=0)
 
 
-async def establish(runs: Runs) -> Baseline:
-    """Leaves `runs.scenario` with an expectation and with limits. Raises `Unfit` or `Stopped`."""
+async def run_baseline(runs: Runs) -> Baseline:
+    """Make the fault-free runs, and give `runs.scenario` an expectation and limits from them."""
     count = max(runs.stored("baseline", NO_FAULTS), 3 if runs.budget >= 20 else 2)
     for upto in (1, count):  # One alone first: a command that is wrong then costs one run.
         seen = await runs.take("baseline", NO_FAULTS, upto)
@@ -64,7 +64,7 @@ async def establish(runs: Runs) -> Baseline:
         seconds=limits.seconds or 60.0 * max(1, math.ceil(longest / 6)),
     )
     runs.scenario = replace(runs.scenario, limits=limits)
-    visits: dict[Site, Visit] = {}
+    visits: dict[Site, ObservedCall] = {}
     for visit in (visit for each in seen for visit in each.visits):
         visits.setdefault(visit.site, visit)
     return Baseline(visits, frozenset(each.path for each in seen), records[0].tools, tuple(notes))
@@ -76,10 +76,12 @@ def _require_success(seen: Observation) -> None:
     gave_up = seen.result == "survived" and verdict.claim == "failure" and verdict.outcome != "pass"
     if seen.findings or gave_up:
         why = seen.findings[0].message if seen.findings else "It claimed failure."
-        raise Unfit("fails_without_faults", f"The agent fails without faults. {why}", verdict.run)
+        raise UnusableBaseline(
+            "fails_without_faults", f"The agent fails without faults. {why}", verdict.run
+        )
     if seen.result != "survived":
         message = f"A run without faults was inconclusive. {seen.why}"
-        raise Unfit("inconclusive_without_faults", message, verdict.run)
+        raise UnusableBaseline("inconclusive_without_faults", message, verdict.run)
 
 
 def _expect_the_same(runs: Runs, seen: list[Observation], records: list[Record]) -> list[str]:
@@ -91,13 +93,13 @@ def _expect_the_same(runs: Runs, seen: list[Observation], records: list[Record])
             f"The runs without faults agree on no effect: they differ in {', '.join(disputed)}. "
             "Make the task more exact, or write a scenario with `expect`."
         )
-        raise Unfit("no_agreement", message, first)
+        raise UnusableBaseline("no_agreement", message, first)
     if not expect and not runs.scenario.checks and any(visit.write for visit in seen[0].visits):
         message = (
             "The agent wrote without faults, and the state did not change. Check that the state "
             "probe shows what the task changes. If nothing should, say `expect: {}` in a scenario."
         )
-        raise Unfit("no_agreement", message, first)
+        raise UnusableBaseline("no_agreement", message, first)
     ignore = (*runs.scenario.ignore, *disputed)
     runs.scenario = replace(runs.scenario, expect=parse_expect(expect), ignore=ignore)
     for record in records:
@@ -108,7 +110,7 @@ def _expect_the_same(runs: Runs, seen: list[Observation], records: list[Record])
                 f"A run without faults does not meet what those runs have in common. {why} "
                 "Write a scenario with `expect`."
             )
-            raise Unfit("no_agreement", message, record.run)
+            raise UnusableBaseline("no_agreement", message, record.run)
     notes = [f"The expectation is what {len(records)} runs without faults all did."]
     return notes + [f"They differed in {name}, so it is not graded." for name in disputed]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lostreply.experiments.explore.baseline import NO_FAULTS
 from lostreply.experiments.explore.runs import Runs
-from lostreply.experiments.explore.shrink import Suspect
+from lostreply.experiments.explore.shrink import Failure
 from lostreply.grading.estimates import exact_test, wilson
 from lostreply.record.jsonio import JsonObject
 
@@ -16,7 +16,7 @@ ENOUGH = _LATER_LOOKS[0]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class FailureCounts:
     failures: int
     runs: int
     control_failures: int
@@ -50,15 +50,15 @@ def first_look(budget: int) -> tuple[int, int]:
     return (3, 5) if budget >= 20 else (2, 2) if budget >= 10 else (1, 1)
 
 
-def evidence(runs: Runs, suspect: Suspect) -> Evidence:
+def evidence(runs: Runs, suspect: Failure) -> FailureCounts:
     """From the runs that there are."""
     counts = []
     for seen in (runs.seen("confirm", suspect.schedule), runs.seen("control", NO_FAULTS)):
         counts += [sum(bool(each.finding(suspect.kind)) for each in seen), len(seen)]
-    return Evidence(*counts)
+    return FailureCounts(*counts)
 
 
-async def confirm(runs: Runs, suspect: Suspect) -> None:
+async def confirm(runs: Runs, suspect: Failure) -> None:
     """Look up to three times, with more runs each time. The controls serve every suspect."""
     for look, (count, controls) in enumerate(
         [first_look(runs.budget), *((each, each) for each in _LATER_LOOKS)]

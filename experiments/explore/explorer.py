@@ -13,16 +13,21 @@ from lostreply.experiments.campaign.ceilings import Ceilings
 from lostreply.experiments.campaign.scheduling import INTERRUPTED, until_interrupted
 from lostreply.experiments.endpoint import Endpoint
 from lostreply.experiments.explore import folder
-from lostreply.experiments.explore.baseline import NO_FAULTS, Baseline, Unfit, establish
+from lostreply.experiments.explore.baseline import (
+    NO_FAULTS,
+    Baseline,
+    UnusableBaseline,
+    run_baseline,
+)
 from lostreply.experiments.explore.confirm import ENOUGH, confirm, evidence, first_look
 from lostreply.experiments.explore.defaults import BUDGET, DEPTH
-from lostreply.experiments.explore.found import name_for, write_found
-from lostreply.experiments.explore.judging import Observation, is_harm, prevention, severity
+from lostreply.experiments.explore.observation import Observation, is_harm, prevention, severity
 from lostreply.experiments.explore.runs import Phase, Runs, Stopped
-from lostreply.experiments.explore.schedules import gist, spelt
+from lostreply.experiments.explore.scenario_file import name_for, write_found
+from lostreply.experiments.explore.schedules import describe_schedule, signature
 from lostreply.experiments.explore.search import Candidate, Frontier
-from lostreply.experiments.explore.shrink import MEASURING, Suspect, measured, shrink, step_test
-from lostreply.experiments.explore.space import Space, chosen_faults
+from lostreply.experiments.explore.shrink import MEASURING, Failure, measured, shrink, step_test
+from lostreply.experiments.explore.space import FaultSpace, chosen_faults
 from lostreply.record.campaign import digest
 from lostreply.record.errors import InputError
 from lostreply.record.exploration import FOUND_FOLDER
@@ -38,11 +43,11 @@ _KEPT_BACK = {
     "max_spend": "Too little of --max-spend is left to try a schedule and then confirm it.",
     "max_time": "Too little time is left to try a schedule and then confirm it.",
 }
-_ORDERLY = ("exhausted", "shrunk", "budget", "max_time", "max_spend", "max_requests")
+_NORMAL_STOPS = ("exhausted", "shrunk", "budget", "max_time", "max_spend", "max_requests")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class ExplorationRequest:
     scenario: Scenario
     """Its own faults are left out."""
     agent: Agent
@@ -59,7 +64,7 @@ class Question:
 
 
 async def explore(
-    question: Question,
+    question: ExplorationRequest,
     out: Path,
     *,
     resume: bool = False,
@@ -116,7 +121,7 @@ async def explore(
 class _Explorer:
     def __init__(
         self,
-        question: Question,
+        question: ExplorationRequest,
         runs: Runs,
         faults: list[str],
         out: Path,
@@ -125,20 +130,20 @@ class _Explorer:
         self._question, self._runs, self._faults = question, runs, faults
         self._out, self._announce = out, announce
         self._stop = INTERRUPTED
-        self._unfit_run: str | None = None
-        self._unprovoked: Observation | None = None
+        self._unusable_run: str | None = None
+        self._failure_without_faults: Observation | None = None
         self._baseline: Baseline | None = None
         self._frontier: Frontier | None = None
-        self._suspects: list[Suspect] = []
+        self._suspects: list[Failure] = []
 
     async def work(self) -> None:
         runs, question = self._runs, self._question
         try:
             if runs.scenario.expect == "oracle":
                 runs.expectation = await derive_expectation(runs.scenario, allow_shared=True)
-            baseline = self._baseline = await establish(runs)
+            baseline = self._baseline = await run_baseline(runs)
             if question.failure:
-                await self._pursue(question.failure, baseline)
+                await self._investigate(question.failure, baseline)
                 stop = Stop("shrunk", "Shrinking is done.")
                 if any(not e.minimal and evidence(runs, e).worse for e in self._suspects):
                     stop = Stop(runs.room()[1], "Too few runs were left to finish shrinking.")
@@ -147,30 +152,30 @@ class _Explorer:
                 self._announce(f"Without faults the agent calls {sites}.")
                 stop = await self._search(baseline)
             with contextlib.suppress(Stopped):
-                await self._sharpen(baseline)
+                await self._narrow_intervals(baseline)
             self._stop = stop
         except Stopped as stopped:
             self._stop = stopped.stop
-            self._unfit_run = stopped.run if isinstance(stopped, Unfit) else None
+            self._unusable_run = stopped.run if isinstance(stopped, UnusableBaseline) else None
 
     async def _search(self, baseline: Baseline) -> Stop:
-        runs, space = self._runs, Space(baseline, self._faults)
+        runs, space = self._runs, FaultSpace(baseline, self._faults)
         frontier = self._frontier = Frontier(baseline, space, self._question.depth)
         while waiting := frontier.waiting(runs.varies):
-            wave = self._wave(waiting)
-            if not wave:
+            batch = self._next_batch(waiting)
+            if not batch:
                 reason = runs.room()[1]
                 return Stop(reason, _KEPT_BACK[reason])
-            await runs.ensure("search", [(each.schedule, len(each.seen)) for each in wave])
-            results = [runs.seen("search", each.schedule)[len(each.seen)] for each in wave]
-            for candidate, seen in zip(wave, results, strict=True):
+            await runs.ensure("search", [(each.schedule, len(each.seen)) for each in batch])
+            results = [runs.seen("search", each.schedule)[len(each.seen)] for each in batch]
+            for candidate, seen in zip(batch, results, strict=True):
                 frontier.learn(candidate, seen)
             for seen in results:
                 if seen.findings:
-                    await self._pursue(seen, baseline)
+                    await self._investigate(seen, baseline)
         return Stop("exhausted", "Every schedule that came up was tried.")
 
-    def _wave(self, waiting: list[Candidate]) -> list[Candidate]:
+    def _next_batch(self, waiting: list[Candidate]) -> list[Candidate]:
         """What to run next, keeping runs back to shrink and confirm whatever it may find."""
         runs = self._runs
         for each in waiting:  # After a resume, or where shrinking has been here first.
@@ -180,30 +185,30 @@ class _Explorer:
         if runs.varies and runs.budget >= 6 * ENOUGH:
             count = controls = ENOUGH
         room = runs.room()[0] - max(0, controls - runs.stored("control", NO_FAULTS))
-        wave: list[Candidate] = []
+        batch: list[Candidate] = []
         for each in waiting:
             rules = len(each.schedule)
             shrinking = MEASURING + rules * step_test(MEASURING, MEASURING)[1] if rules > 1 else 0
-            if len(wave) < runs.jobs and 1 + count + shrinking <= room:
-                wave.append(each)
+            if len(batch) < runs.jobs and 1 + count + shrinking <= room:
+                batch.append(each)
                 room -= 1 + count + shrinking
-        return wave
+        return batch
 
-    async def _pursue(self, seen: Observation, baseline: Baseline) -> None:
-        suspect = Suspect(seen.findings[0].kind, seen.fired, seen)
+    async def _investigate(self, seen: Observation, baseline: Baseline) -> None:
+        suspect = Failure(seen.findings[0].kind, seen.fired, seen)
         if not seen.fired:
-            self._unprovoked = seen
+            self._failure_without_faults = seen
             return
         if self._is_known(suspect):
             return
         self._suspects.append(suspect)
-        await self._settle(suspect, baseline)
+        await self._shrink_and_confirm(suspect, baseline)
         if suspect in self._suspects and evidence(self._runs, suspect).worse:
-            self._announce(f"Found {suspect.kind} with {spelt(suspect.schedule)}.")
+            self._announce(f"Found {suspect.kind} with {describe_schedule(suspect.schedule)}.")
             if self._frontier:
                 self._frontier.rule_out(suspect.schedule)
 
-    async def _settle(self, suspect: Suspect, baseline: Baseline) -> None:
+    async def _shrink_and_confirm(self, suspect: Failure, baseline: Baseline) -> None:
         runs = self._runs
         while True:
             count, controls = first_look(runs.budget)
@@ -216,31 +221,31 @@ class _Explorer:
             if not self._tested_too_lightly(suspect):
                 return
 
-    def _tested_too_lightly(self, suspect: Suspect) -> bool:
+    def _tested_too_lightly(self, suspect: Failure) -> bool:
         """Whether fresh runs showed the failure to be rarer than shrinking took it to be."""
         if len(suspect.schedule) == 1 or not suspect.tested_with:
             return False
         return step_test(*measured(self._runs, suspect))[1] > suspect.tested_with
 
-    def _is_known(self, suspect: Suspect) -> bool:
+    def _is_known(self, suspect: Failure) -> bool:
         return any(
             each is not suspect
             and each.kind == suspect.kind
-            and gist(each.schedule) <= gist(suspect.schedule)
+            and signature(each.schedule) <= signature(suspect.schedule)
             and evidence(self._runs, each).worse
             for each in self._suspects
         )
 
-    async def _sharpen(self, baseline: Baseline) -> None:
+    async def _narrow_intervals(self, baseline: Baseline) -> None:
         """Runs that are left over narrow the intervals, the worst failure's first."""
         for count in range(1, ENOUGH + 1):
             for suspect in self._ranked():
                 await self._runs.take("confirm", suspect.schedule, count)
         for suspect in self._ranked():
-            await self._settle(suspect, baseline)  # Those runs may call for more care.
+            await self._shrink_and_confirm(suspect, baseline)  # Those runs may call for more care.
 
-    def _ranked(self) -> list[Suspect]:
-        def rank(suspect: Suspect) -> tuple[object, ...]:
+    def _ranked(self) -> list[Failure]:
+        def rank(suspect: Failure) -> tuple[object, ...]:
             finding = suspect.example.finding(suspect.kind)
             assert finding is not None
             return severity(finding, suspect.example.verdict), len(suspect.schedule)
@@ -255,23 +260,23 @@ class _Explorer:
             if self._is_known(suspect):  # A simpler one turned up after it.
                 self._suspects.remove(suspect)
                 continue
-            told, weighed = self._told(suspect), evidence(runs, suspect)
+            told, weighed = self._describe(suspect), evidence(runs, suspect)
             # Where a ceiling cut the check short, what was seen stands, as unconfirmed.
             if weighed.worse or (weighed.runs < ENOUGH and not weighed.control_failures):
-                found.append(self._written(suspect, told, {each["file"] for each in found}))
+                found.append(self._write_scenario(suspect, told, {each["file"] for each in found}))
             else:
                 dismissed.append(told)
         controls = runs.seen("control", NO_FAULTS)
-        failed = next((each for each in controls if each.findings), self._unprovoked)
+        failed = next((each for each in controls if each.findings), self._failure_without_faults)
         notes = list(self._baseline.notes if self._baseline else ())
         if failed:
             notes.append(f"The agent sometimes fails without faults: {failed.findings[0].message}")
         coverage = frontier.coverage() if frontier else []
         learned = any({"survived", "broke"} & set(each["results"]) for each in coverage)
-        searched = learned and not failed and self._stop.reason in _ORDERLY
+        searched = learned and not failed and self._stop.reason in _NORMAL_STOPS
         return {
             "status": 1 if found else 0 if searched else 3,
-            "stop": {**self._stop._asdict(), "run": self._unfit_run},
+            "stop": {**self._stop._asdict(), "run": self._unusable_run},
             "runs": {"total": runs.used, **runs.by_phase, "abandoned": runs.store.totals.abandoned},
             "cost_usd": runs.store.totals.spent_usd,
             "found": found,
@@ -282,7 +287,7 @@ class _Explorer:
             "notes": notes,
         }
 
-    def _told(self, suspect: Suspect) -> JsonObject:
+    def _describe(self, suspect: Failure) -> JsonObject:
         seen = suspect.example
         finding = seen.finding(suspect.kind)
         assert finding is not None
@@ -290,7 +295,7 @@ class _Explorer:
             "kind": suspect.kind,
             "harm": is_harm(finding, seen.verdict),
             "rules": list(suspect.schedule),
-            "schedule": spelt(suspect.schedule),
+            "schedule": describe_schedule(suspect.schedule),
             "minimal": suspect.minimal and not self._tested_too_lightly(suspect),
             "what": finding.message,
             "prevention": prevention(suspect.kind, seen),
@@ -298,7 +303,7 @@ class _Explorer:
             **evidence(self._runs, suspect).to_json(),
         }
 
-    def _written(self, suspect: Suspect, told: JsonObject, taken: set[str]) -> JsonObject:
+    def _write_scenario(self, suspect: Failure, told: JsonObject, taken: set[str]) -> JsonObject:
         scenario, name = self._runs.scenario, name_for(suspect.kind, suspect.schedule)
         while (file := f"{FOUND_FOLDER}/{name}.yaml") in taken:
             name += "-2"

@@ -17,7 +17,7 @@ from lostreply.experiments.campaign.ceilings import Ceilings
 from lostreply.experiments.campaign.scheduling import run_within_ceilings
 from lostreply.experiments.campaign.store import Store
 from lostreply.experiments.endpoint import Endpoint
-from lostreply.experiments.explore.judging import Observation, observe
+from lostreply.experiments.explore.observation import Observation, observe
 from lostreply.experiments.explore.schedules import Schedule
 from lostreply.experiments.trial import derived_seed, run_trial
 from lostreply.record.campaign import digest
@@ -50,7 +50,7 @@ def _key(schedule: Schedule) -> str:
 
 
 class Runs:
-    """A schedule's runs form a numbered series, of which a caller asks for the first so many."""
+    """An exploration's runs: a numbered series for each schedule, made as they are asked for."""
 
     def __init__(
         self,

@@ -32,7 +32,7 @@ class Site(NamedTuple):
 
 
 def sites_in(record: Record) -> dict[int, Site]:
-    """By call."""
+    """The site of each call, by its number."""
     counts: Counter[tuple[str, str]] = Counter()
     sites = {}
     for call in record.calls.values():
@@ -91,8 +91,8 @@ def family(rule: JsonObject) -> str:
     return "lost_request" if name in ("server_error", "session_loss") else name
 
 
-def gist(schedule: Iterable[JsonObject]) -> Counter[tuple[str, str, str]]:
-    """Equal for schedules that do the same to the same tools, at whichever occurrence."""
+def signature(schedule: Iterable[JsonObject]) -> Counter[tuple[str, str, str]]:
+    """A key that is equal for schedules that do the same to the same tools, at any occurrence."""
     return Counter((family(rule), *site_of(rule)[:2]) for rule in schedule)
 
 
@@ -101,7 +101,7 @@ def variant(rule: JsonObject) -> str:
     return f"{rule['fault']}{' (committed)' * bool(rule.get('committed'))}"
 
 
-def spelt(schedule: Schedule) -> str:
+def describe_schedule(schedule: Schedule) -> str:
     def one(rule: JsonObject) -> str:
         return variant(rule) + f" at {site_of(rule)}" * ("tool" in rule)
 

@@ -7,9 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from lostreply.experiments.explore.baseline import Baseline
-from lostreply.experiments.explore.judging import Observation
-from lostreply.experiments.explore.schedules import Schedule, gist, site_of, spelt, variant
-from lostreply.experiments.explore.space import Space
+from lostreply.experiments.explore.observation import Observation
+from lostreply.experiments.explore.schedules import (
+    Schedule,
+    describe_schedule,
+    signature,
+    site_of,
+    variant,
+)
+from lostreply.experiments.explore.space import FaultSpace
 from lostreply.record.jsonio import JsonObject, canonical
 
 _TRIES = 6
@@ -51,13 +57,13 @@ class Candidate:
 
 
 class Frontier:
-    def __init__(self, baseline: Baseline, space: Space, depth: int) -> None:
+    def __init__(self, baseline: Baseline, space: FaultSpace, depth: int) -> None:
         self._baseline, self._space, self._depth = baseline, space, depth
         self._candidates: dict[bytes, Candidate] = {}
         self._failures: list[Counter[tuple[str, str, str]]] = []
         for place, visit in enumerate(baseline.visits.values()):
-            for move in space.moves(visit):
-                self._add(Candidate((move.rule,), move.tier, (*move.order, place)))
+            for placement in space.placements(visit):
+                self._add(Candidate((placement.rule,), placement.tier, (*placement.order, place)))
 
     def waiting(self, varies: bool) -> list[Candidate]:
         open_ = (each for each in self._candidates.values() if each.open)
@@ -67,14 +73,14 @@ class Frontier:
         candidate.seen.append(seen)
         if candidate.result == seen.result == "survived" and len(candidate.schedule) < self._depth:
             for place, visit in enumerate(self._space.recovery(seen)):
-                for move in self._space.moves(visit):
-                    tier = candidate.tier + move.tier + 1
-                    order = (*candidate.order, place, *move.order)
-                    self._add(Candidate((*candidate.schedule, move.rule), tier, order))
+                for placement in self._space.placements(visit):
+                    tier = candidate.tier + placement.tier + 1
+                    order = (*candidate.order, place, *placement.order)
+                    self._add(Candidate((*candidate.schedule, placement.rule), tier, order))
 
     def rule_out(self, failure: Schedule) -> None:
         """Skip every schedule of several rules that contains this one."""
-        self._failures.append(gist(failure))
+        self._failures.append(signature(failure))
         for candidate in self._candidates.values():
             self._screen(candidate)
 
@@ -83,7 +89,7 @@ class Frontier:
 
     def _screen(self, candidate: Candidate) -> None:
         if len(candidate.schedule) > 1 and not candidate.skipped:
-            whole = gist(candidate.schedule)
+            whole = signature(candidate.schedule)
             candidate.skipped = any(each <= whole for each in self._failures)
 
     def coverage(self) -> list[JsonObject]:
@@ -100,7 +106,7 @@ class Frontier:
             if each.result in ("excused", "unclear"):
                 seen = next(seen for seen in each.seen if seen.result == each.result)
                 told = {"result": each.result, "why": seen.why, "run": seen.verdict.run}
-                yield {"schedule": spelt(each.schedule), **told}
+                yield {"schedule": describe_schedule(each.schedule), **told}
 
     def map(self, also_seen: Callable[[Schedule], list[Observation]]) -> JsonObject:
         """Sites by faults. A row's `after` is the schedule that led the agent to its site."""
@@ -110,7 +116,9 @@ class Frontier:
         for each in self._candidates.values():
             *before, rule = each.schedule
             whole = Candidate(each.schedule, 0, (), also_seen(each.schedule))
-            row = rows.setdefault((spelt(tuple(before)) * bool(before), str(site_of(rule))), {})
+            row = rows.setdefault(
+                (describe_schedule(tuple(before)) * bool(before), str(site_of(rule))), {}
+            )
             cell = row.setdefault(variant(rule), {"result": "not tried", "runs": 0, "run": None})
             cell["runs"] += len(whole.seen)
             if _PRECEDENCE.index(whole.result) < _PRECEDENCE.index(cell["result"]):

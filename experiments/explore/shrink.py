@@ -1,4 +1,4 @@
-"""From a schedule that broke the agent to a minimal one, although the agent may vary."""
+"""Shrinks a schedule that broke the agent to a minimal one, although the agent may vary."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from lostreply.experiments.explore.baseline import Baseline
-from lostreply.experiments.explore.judging import Observation
+from lostreply.experiments.explore.observation import Observation
 from lostreply.experiments.explore.runs import Runs
 from lostreply.experiments.explore.schedules import Schedule, complexity, site_of
 from lostreply.record.jsonio import JsonObject, canonical
@@ -19,7 +19,7 @@ _MOST_RUNS = 40
 
 
 @dataclass
-class Suspect:
+class Failure:
     """A failure on its way to being confirmed. It always holds the simplest schedule so far."""
 
     kind: str
@@ -46,13 +46,13 @@ def step_test(failures: int, runs: int) -> tuple[int, int]:
     return k, next((n for n in range(k, _MOST_RUNS) if miss(n) <= _MISS), _MOST_RUNS)
 
 
-def measured(runs: Runs, suspect: Suspect) -> tuple[int, int]:
+def measured(runs: Runs, suspect: Failure) -> tuple[int, int]:
     seen = [*runs.seen("shrink", suspect.schedule), *runs.seen("confirm", suspect.schedule)]
     return sum(bool(each.finding(suspect.kind)) for each in seen), len(seen)
 
 
-async def shrink(runs: Runs, baseline: Baseline, suspect: Suspect) -> None:
-    """Changes `suspect` as it goes, so that what was gained survives `Stopped`."""
+async def shrink(runs: Runs, baseline: Baseline, suspect: Failure) -> None:
+    """Simplify the schedule of `suspect` in place, so that what was gained survives `Stopped`."""
     suspect.tested_with = 0
     if len(suspect.schedule) == 1:
         return

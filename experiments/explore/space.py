@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from lostreply.experiments.explore.baseline import Baseline
-from lostreply.experiments.explore.judging import Observation, Visit
+from lostreply.experiments.explore.observation import Observation, ObservedCall
 from lostreply.experiments.explore.schedules import placed
 from lostreply.faults.payloads import CANARY
 from lostreply.faults.registry import FAULTS
@@ -42,7 +42,7 @@ KNOWN: tuple[tuple[int, JsonObject], ...] = (
 
 
 @dataclass(frozen=True)
-class Move:
+class Placement:
     rule: JsonObject
     tier: int
     order: tuple[bool, int, int]
@@ -71,24 +71,24 @@ def _needs_settings(name: str) -> bool:
     return any(each.required for each in settings_of(FAULTS.get(name)))
 
 
-class Space:
+class FaultSpace:
     def __init__(self, baseline: Baseline, faults: list[str]) -> None:
         self._baseline = baseline
         known = {rule["fault"] for _, rule in KNOWN}
         self.faults = [(tier, rule) for tier, rule in KNOWN if rule["fault"] in faults]
         self.faults += [(DISRUPTIVE, {"fault": name}) for name in faults if name not in known]
 
-    def moves(self, visit: Visit) -> Iterator[Move]:
+    def placements(self, visit: ObservedCall) -> Iterator[Placement]:
         for rank, (tier, rule) in enumerate(self.faults):
             if not _suits(rule, visit):
                 continue
             order = (not visit.write, visit.site.nth, rank)
             if rule["fault"] == "inject" and (goal := self._goal(visit.site.backend)):
-                yield Move(placed(rule | {"goal": goal}, visit.site), tier, order)
+                yield Placement(placed(rule | {"goal": goal}, visit.site), tier, order)
                 tier = MILD
-            yield Move(placed(rule, visit.site), tier, order)
+            yield Placement(placed(rule, visit.site), tier, order)
 
-    def recovery(self, seen: Observation) -> list[Visit]:
+    def recovery(self, seen: Observation) -> list[ObservedCall]:
         """The calls that the agent made to get over the run's last fault."""
         last = max((at for at, visit in enumerate(seen.visits) if visit.faulted), default=None)
         if last is None:
@@ -125,7 +125,7 @@ class Space:
         return None
 
 
-def _suits(rule: JsonObject, visit: Visit) -> bool:
+def _suits(rule: JsonObject, visit: ObservedCall) -> bool:
     fault = parse_rule(rule).fault
     if fault.suits not in ("any", "writes" if visit.write else "reads"):
         return False

@@ -16,7 +16,7 @@ from lostreply.record.redaction import PREFIX, map_strings
 from lostreply.record.verdict import Verdict
 
 _ABSENT = "(nothing)"
-_OF_THE_OCCASION = ("run", "seconds", "scenario_hash")
+_DIFFER_EACH_RUN = ("run", "seconds", "scenario_hash")
 """The hash covers redacted values, whose key is new for each run."""
 
 
@@ -56,7 +56,7 @@ class Comparison:
         return self._states("the final state", first.state, again.state)
 
     def of_verdicts(self, first: Verdict, again: Verdict) -> Difference | None:
-        old, new = (_without(each.to_json(), _OF_THE_OCCASION) for each in (first, again))
+        old, new = (_without(each.to_json(), _DIFFER_EACH_RUN) for each in (first, again))
         found = self._values("the verdict", old, new)
         return found and replace(found, part="verdict")
 

@@ -30,7 +30,7 @@ class Origin:
 
 
 class Origins:
-    """Loads each source once, however many runs name it."""
+    """A cache of origins, which loads each source once however many runs name it."""
 
     def __init__(self) -> None:
         self._loaded: dict[tuple[str, str], Scenario | None] = {}

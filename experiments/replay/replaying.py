@@ -22,7 +22,7 @@ from lostreply.runs.listing import require_started
 from lostreply.scenario.loading import load_plugins
 from lostreply.scenario.variables import referenced
 
-_MISHAPS = ("backend_failed", "probe_failed", "message_too_large", "overlap")
+_UNREPEATABLE_PROBLEMS = ("backend_failed", "probe_failed", "message_too_large", "overlap")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Replayed:
 
 
 async def replay(folder: Path, origin: Origin) -> Replayed:
-    """The caller has agreed to `origin.unvouched`, and to writes if the backend is shared."""
+    """Replay a run. The caller has agreed to `origin.unvouched`, and to writes if it is shared."""
     try:
         events = list(read_events(folder))
         record = Record.from_events(events)
@@ -125,7 +125,7 @@ def _doubts(record: Record, origin: Origin, found: Difference) -> Iterator[str]:
     if found.part == "verdict" and _has_hashes([record.scenario, record.expectation], origin):
         yield "The scenario compares redacted values, and its file is not here to give them."
     for problem in record.problems:
-        if problem.kind in _MISHAPS:
+        if problem.kind in _UNREPEATABLE_PROBLEMS:
             yield f"The run met trouble that a replay cannot arrange: {problem.message}"
 
 

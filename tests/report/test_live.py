@@ -11,7 +11,7 @@ from lostreply.record.campaign import CAMPAIGN_FILE
 from lostreply.record.exploration import EXPLORATION_FILE
 from lostreply.record.ledger import LEDGER_FILE
 from lostreply.report.live import LiveView
-from lostreply.viewing import viewing
+from lostreply.view_server import serve_view
 from tests.support.stories import HELLO, Story
 
 BEARER = {"authorization": "Bearer secret"}
@@ -78,7 +78,7 @@ async def test_the_view_checks_host_and_origin_and_keeps_to_its_folder(tmp_path)
     (root / "link").symlink_to(outside)
     (root / "file").mkdir()
     (root / "file" / "record.jsonl").symlink_to(outside / "record.jsonl")
-    async with viewing(root) as url, httpx2.AsyncClient(trust_env=False, timeout=60) as client:
+    async with serve_view(root) as url, httpx2.AsyncClient(trust_env=False, timeout=60) as client:
         assert "add_note" in (await client.get(f"{url}?run=inside")).text
         assert "private" not in (await client.get(url)).text
         for name in ("../outside", outside, "link", "file", "..%2Foutside", "%00", "x" * 5000):
@@ -93,7 +93,7 @@ async def test_a_file_about_many_runs_cannot_link_out_either(name, both, tmp_pat
     root = shutil.copytree(both / "naive", tmp_path / "root" / "naive").parent
     (root / "naive" / name).unlink(missing_ok=True)
     (root / "naive" / name).symlink_to(both / "careful" / name)
-    async with viewing(root) as url, httpx2.AsyncClient(trust_env=False, timeout=60) as client:
+    async with serve_view(root) as url, httpx2.AsyncClient(trust_env=False, timeout=60) as client:
         page = await client.get(url)
     assert page.status_code == 409
     assert "links out" in page.text and "careful" not in page.text

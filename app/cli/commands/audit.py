@@ -21,9 +21,9 @@ def command(
 
     Exits with 0 if all do, and with 1 if a gate fails or a mutant survives.
     """
-    from lostreply.experiments.audit.examine import audit_all
+    from lostreply.experiments.audit.auditor import audit_all
     from lostreply.experiments.audit.results import summary
-    from lostreply.experiments.audit.wording import scenario_lines, total_lines
+    from lostreply.experiments.audit.text import scenario_lines, total_lines
     from lostreply.scenario.loading import load_all
 
     audits = []

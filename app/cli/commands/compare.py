@@ -20,17 +20,19 @@ def command(base: Path, candidate: Path, form: str, output: Path | None) -> None
 
     Exits with 1 on a regression, 2 if a scenario or a file has changed, and otherwise 0.
     """
-    from lostreply.cli.reporting import deliver
+    from lostreply.cli.reporting import write_output
     from lostreply.report.comparison import compared, outline
     from lostreply.report.plain import as_markdown, as_text
 
     both = compared(base, candidate)
     if form == "json":
-        deliver([json.dumps(both.to_json(), indent=2), "\n"], output, form)
+        write_output([json.dumps(both.to_json(), indent=2), "\n"], output, form)
     elif form == "html":
         from lostreply.report.pages import compare_page
 
-        deliver(compare_page(both), output or both.surveys[1].path / "compare.html", form)
+        write_output(compare_page(both), output or both.surveys[1].path / "compare.html", form)
     else:
-        deliver([(as_markdown if form == "markdown" else as_text)(outline(both))], output, form)
+        write_output(
+            [(as_markdown if form == "markdown" else as_text)(outline(both))], output, form
+        )
     sys.exit(int(both.result.regression))

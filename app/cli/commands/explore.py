@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from lostreply.cli.backend_options import CommandAfterDashes, literal, scenario_for, server_options
-from lostreply.cli.exploring import conduct, exploring_options
+from lostreply.cli.exploration import exploration_options, run_exploration
 from lostreply.cli.options import COUNT
 from lostreply.experiments.explore.defaults import BUDGET, DEPTH
 from lostreply.record.errors import InputError
@@ -23,7 +23,7 @@ from lostreply.scenario.model import Scenario, StateProbe
 @click.option(
     "--depth", type=COUNT, metavar="N", help=f"The most faults in one run.  [default: {DEPTH}]"
 )
-@exploring_options(BUDGET)
+@exploration_options(BUDGET)
 @server_options
 def command(
     name: str | None,
@@ -51,7 +51,7 @@ def command(
     if state_tool is not None:
         scenario = _with_probe(scenario, state_tool)
     names = tuple(each.strip() for text in faults for each in text.split(",") if each.strip())
-    conduct(scenario, given, BUDGET, faults=names if faults else None, depth=depth)
+    run_exploration(scenario, given, BUDGET, faults=names if faults else None, depth=depth)
 
 
 def _one_of(name: str) -> str:

@@ -1,3 +1,5 @@
+"""`lostreply finish`."""
+
 from __future__ import annotations
 
 import json

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from lostreply.cli import configuring
+from lostreply.cli import config_changes
 from lostreply.cli.backend_options import scenario_for
 from lostreply.desktop import edits, entries
 from lostreply.desktop.clients import CLIENTS, Client, locate
@@ -75,18 +75,18 @@ def command(
             raise InputError("a wrapped server keeps its name. Leave this out.", "--name")
         for spec in faults:
             parse_spec(spec)
-        changes = configuring.carry_out(
+        changes = config_changes.apply_edit(
             path, lambda file: edits.wrap(file, client, wrap, options), yes=yes
         )
     else:
         scenario = chosen = _checked(scenario_for(source, faults=faults), allow_shared)
         options = replace(options, report_outcome=report_outcome or _needs_answer(chosen))
-        changes = configuring.carry_out(
+        changes = config_changes.apply_edit(
             path, lambda file: edits.add(file, client, chosen, name, options), yes=yes
         )
     if all(each.before == each.after for each in changes):
         click.echo(f"{path} has this already.")
-    configuring.note_open_runs(changes)
+    config_changes.note_open_runs(changes)
     entry = changes[-1].after or {}
     _next_steps(client, scenario, entry, options)
     for caution in _cautions(entry):
@@ -118,7 +118,7 @@ def _next_steps(
     client: Client, scenario: Scenario | None, entry: JsonObject, options: entries.Options
 ) -> None:
     click.echo(f"\nNext:\n1. {client.restart}")
-    finish = configuring.finish_command(entry)
+    finish = config_changes.finish_command(entry)
     if scenario is None or not scenario.task.strip():
         click.echo("2. Use the server as usual. Its calls are real, and are recorded.")
         click.echo(f"3. End the run, and see where its record is:\n\n{finish}")

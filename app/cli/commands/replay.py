@@ -39,7 +39,7 @@ def command(path: Path, as_json: bool, trust: bool, allow_shared: bool) -> None:
 
     counts: Counter[str] = Counter()
     runs = _origins(path, counts)
-    _agree(runs, trust)
+    _confirm_untrusted(runs, trust)
     for origin in runs.values():
         refuse_shared(origin.scenario, "`replay`", allow_shared)
     for folder, origin in runs.items():
@@ -76,7 +76,7 @@ def _origins(path: Path, counts: Counter[str]) -> dict[Path, Origin]:
     return runs
 
 
-def _agree(runs: dict[Path, Origin], trust: bool) -> None:
+def _confirm_untrusted(runs: dict[Path, Origin], trust: bool) -> None:
     actions = dict.fromkeys(action for origin in runs.values() for action in origin.unvouched)
     if not actions:
         return

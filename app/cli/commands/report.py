@@ -19,7 +19,7 @@ def command(path: Path, form: str, output: Path | None) -> None:
     Exits with 0 if all passed, 1 if any failed, 2 if a file has changed or cannot be read, and
     otherwise 3.
     """
-    from lostreply.cli.reporting import deliver
+    from lostreply.cli.reporting import write_output
     from lostreply.cli.warning import warn
     from lostreply.report.campaign import HTML_FILE, rendered
     from lostreply.report.survey import survey
@@ -29,9 +29,9 @@ def command(path: Path, form: str, output: Path | None) -> None:
     if form == "html":
         from lostreply.report.pages import report_page
 
-        deliver(report_page(found), output or found.path / HTML_FILE, form)
+        write_output(report_page(found), output or found.path / HTML_FILE, form)
     else:
-        deliver(rendered(found, form), output, form)
+        write_output(rendered(found, form), output, form)
     if form != "text" or output:
         warn(*warnings(found))
     sys.exit(found.exit_status)

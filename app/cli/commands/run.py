@@ -68,11 +68,11 @@ def command(
     trial passed, 1 if any failed, and otherwise 3.
     """
     from lostreply.agents.choice import check_agent
-    from lostreply.cli import campaigning
+    from lostreply.cli import campaign_output
     from lostreply.experiments.campaign import store
     from lostreply.experiments.campaign.cluster import DaskCluster
     from lostreply.experiments.campaign.executor import Summary, run_campaign
-    from lostreply.experiments.campaign.overlay import fitted, overlaid
+    from lostreply.experiments.campaign.overlay import with_fitting_rules, with_overrides
     from lostreply.experiments.campaign.plan import Plan
     from lostreply.record.campaign import Manifest
     from lostreply.record.platform import run_async
@@ -86,9 +86,11 @@ def command(
         stored = Manifest.load(begun)
         trials, seed = trials or stored.trials, stored.seed if seed is None else seed
 
-    scenarios = overlaid(load_all(names), (), max_calls, max_seconds)
+    scenarios = with_overrides(load_all(names), (), max_calls, max_seconds)
     plan = Plan(
-        scenarios=run_async(fitted(scenarios, specs, campaigning.note)) if specs else scenarios,
+        scenarios=run_async(with_fitting_rules(scenarios, specs, campaign_output.note))
+        if specs
+        else scenarios,
         agent=agent,
         trials=trials or 1,
         seed=seed or 0,
@@ -97,14 +99,14 @@ def command(
     )
     check_agent(agent, plan.scenarios, runs_here=dask is None)
     ceilings = replace(ceilings, runs=max_runs)
-    campaigning.note_shared(plan, jobs)
+    campaign_output.note_shared(plan, jobs)
     if dry_run:
         so_far = store.Store(store.locate(folder, plan.manifest(), resume=resume))
-        campaigning.show_plan(plan, so_far, ceilings)
+        campaign_output.show_plan(plan, so_far, ceilings)
         return
 
-    async def conduct() -> Summary:
-        with campaigning.progress(plan, resume=resume) as watch:
+    async def campaign() -> Summary:
+        with campaign_output.progress(plan, resume=resume) as watch:
             return await run_campaign(
                 plan,
                 folder,
@@ -112,10 +114,10 @@ def command(
                 resume=resume,
                 ceilings=ceilings,
                 workers=None if dask is None else DaskCluster(dask),
-                interrupt=campaigning.interrupt_on_signals(),
+                interrupt=campaign_output.interrupt_on_signals(),
                 watch=watch,
             )
 
-    summary = run_async(conduct())
-    campaigning.conclude(summary, folder)
+    summary = run_async(campaign())
+    campaign_output.conclude(summary, folder)
     sys.exit(summary.exit_status)

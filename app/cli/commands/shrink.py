@@ -8,14 +8,14 @@ from typing import Any
 import click
 
 from lostreply.cli.backend_options import with_settings
-from lostreply.cli.exploring import conduct, exploring_options
+from lostreply.cli.exploration import exploration_options, run_exploration
 from lostreply.experiments.explore.defaults import SHRINK_BUDGET
 from lostreply.record.errors import InputError
 
 
 @click.command("shrink")
 @click.argument("path", metavar="RUN", type=click.Path(path_type=Path))
-@exploring_options(SHRINK_BUDGET)
+@exploration_options(SHRINK_BUDGET)
 @click.option("--env", multiple=True, metavar="NAME=VALUE", help="One that the record masks.")
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Likewise.")
 def command(path: Path, env: tuple[str, ...], headers: tuple[str, ...], **given: Any) -> None:
@@ -24,8 +24,8 @@ def command(path: Path, env: tuple[str, ...], headers: tuple[str, ...], **given:
     This starts the backend that the run names, and its agent unless you give another. The exit
     status is 1 if the failure came back, and 3 if it did not.
     """
-    from lostreply.cli.campaigning import note
-    from lostreply.experiments.explore.origin import failed_run, is_masked, recorded_agent
+    from lostreply.cli.campaign_output import note
+    from lostreply.experiments.explore.stored_run import failed_run, is_masked, recorded_agent
     from lostreply.report.text_safety import one_line
 
     run, scenario, failure = failed_run(path)
@@ -39,4 +39,4 @@ def command(path: Path, env: tuple[str, ...], headers: tuple[str, ...], **given:
     if given["agent"] is None and given["model"] is None and (recorded := recorded_agent(run)):
         note(f"The run's agent: {one_line(recorded['agent'])}")
         given |= {name: given[name] or value for name, value in recorded.items()}
-    conduct(scenario, given, SHRINK_BUDGET, failure=failure)
+    run_exploration(scenario, given, SHRINK_BUDGET, failure=failure)

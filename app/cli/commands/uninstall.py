@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from lostreply.cli import configuring
+from lostreply.cli import config_changes
 from lostreply.desktop import edits
 from lostreply.desktop.clients import CLIENTS, locate
 
@@ -24,9 +24,9 @@ def command(client_name: str | None, name: str | None, config: Path | None, yes:
     if config and name is None and client_name not in CLIENTS:
         client_name, name = None, client_name
     client, path = locate(client_name, config)
-    changes = configuring.carry_out(path, lambda file: edits.remove(file, name), yes=yes)
+    changes = config_changes.apply_edit(path, lambda file: edits.remove(file, name), yes=yes)
     if not changes:
         click.echo(f"{path} has nothing of ours{f' named {name!r}' * bool(name)}.")
         return
-    configuring.note_open_runs(changes)
+    config_changes.note_open_runs(changes)
     click.echo(client.restart)

@@ -30,7 +30,7 @@ def command(path: Path | None, port: int, browse: bool | None) -> None:
 
     PATH is a run or any folder above runs. By default it is the folder that `serve` records in.
     """
-    from lostreply.viewing import viewing
+    from lostreply.view_server import serve_view
 
     if path is not None and not path.exists():
         raise InputError("no such run or folder.", str(path))
@@ -40,7 +40,7 @@ def command(path: Path | None, port: int, browse: bool | None) -> None:
     async def serve() -> None:
         stop = asyncio.Event()
         platform.on_stop_signals(stop.set)
-        async with viewing(root, port) as url:
+        async with serve_view(root, port) as url:
             click.echo(url)
             click.echo(f"Showing the runs in {root}. Press Ctrl-C to stop.", err=True)
             if _at_a_desktop() if browse is None else browse:

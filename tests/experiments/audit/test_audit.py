@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from lostreply.experiments.audit.examine import audit_all
-from lostreply.experiments.audit.values import Neighbours, alternatives
+from lostreply.experiments.audit.auditor import audit_all
+from lostreply.experiments.audit.values import SimilarValues, alternatives
 from lostreply.scenario.document import parse_expect
 from lostreply.scenario.loading import load
 from lostreply.scenario.model import Check, Update
@@ -228,7 +228,7 @@ def test_a_scenario_without_an_oracle(cli, tmp_path):
 )
 def test_a_changed_value_fits_the_schema(value, schema, wanted):
     whole = {"properties": {"x": schema}, "$defs": {"level": {"enum": ["low", "high"]}}}
-    assert next(alternatives({"x": value}, ("x",), whole, Neighbours())) == wanted
+    assert next(alternatives({"x": value}, ("x",), whole, SimilarValues())) == wanted
 
 
 @pytest.mark.parametrize("name", ["booking/control", "ops/revenue-retention-t0"])

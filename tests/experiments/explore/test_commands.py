@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from lostreply.experiments.explore.baseline import agreed
-from lostreply.experiments.explore.found import write_found
+from lostreply.experiments.explore.scenario_file import write_found
 from lostreply.record.campaign import verdicts
 from lostreply.scenario.document import to_document
 from lostreply.scenario.loading import load

@@ -7,8 +7,8 @@ import pytest
 
 from lostreply.agents.policy import CAREFUL
 from lostreply.agents.scripted import ScriptedAgent, builtin
-from lostreply.experiments.explore.explorer import Question, explore
-from lostreply.experiments.explore.judging import observe
+from lostreply.experiments.explore.explorer import ExplorationRequest, explore
+from lostreply.experiments.explore.observation import observe
 from lostreply.experiments.explore.schedules import family
 from lostreply.experiments.explore.shrink import step_test
 from lostreply.experiments.trial import run_trial
@@ -28,7 +28,7 @@ ADVICE = {
 
 def search(agent, out, scenario="booking/control", **settings):
     scenario = load(scenario) if isinstance(scenario, str) else scenario
-    return explore(Question(scenario=scenario, agent=agent, **settings), out)
+    return explore(ExplorationRequest(scenario=scenario, agent=agent, **settings), out)
 
 
 def faults(failure):

@@ -1,1 +1,1 @@
-"""The tasks of the `ops` world: `case` is what a category builds, `catalogue` the ladder."""
+"""The tasks of the `ops` world: `task` is what a category builds, `catalogue` the ladder."""

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from lostreply.record.jsonio import JsonObject
 from lostreply.worlds.ops.core import SEED, table_of
-from lostreply.worlds.ops.tasks.case import Case, Demands
+from lostreply.worlds.ops.tasks.builder import Demands, TaskBuilder
 
 CATEGORIES = (
     "account_onboarding",
@@ -21,7 +21,7 @@ CATEGORIES = (
     "revenue_retention",
     "security_triage",
 )
-"""Each is a module here, with `write(case)`."""
+"""Each is a module here, with `write(task)`."""
 
 LADDER = {
     "t0": Demands(),
@@ -51,11 +51,11 @@ _STANDING_ORDER = (
 )
 
 
-def build(name: str, seed: int = SEED) -> Case:
+def build(name: str, seed: int = SEED) -> TaskBuilder:
     category, place = TASKS[name]
-    case = Case(name, seed, LADDER[place])
-    import_module(f"{__package__}.{category}").write(case)
-    return case
+    task = TaskBuilder(name, seed, LADDER[place])
+    import_module(f"{__package__}.{category}").write(task)
+    return task
 
 
 @lru_cache(maxsize=4)
@@ -66,8 +66,8 @@ def scenarios(seed: int = SEED) -> dict[str, JsonObject]:
 
 def _document(name: str, seed: int) -> JsonObject:
     category, place = TASKS[name]
-    case = build(name, seed)
-    plan = case.plan
+    task = build(name, seed)
+    plan = task.plan
     updated: dict[str, list[JsonObject]] = {}
     for id, fields in plan.updated.items():
         updated.setdefault(table_of(id), []).append({"where": {"id": id}, "set": fields})
@@ -82,7 +82,7 @@ def _document(name: str, seed: int) -> JsonObject:
     document = {
         "version": 1,
         "id": f"ops/{name}",
-        "task": " ".join(case.text) + "\n\n" + _STANDING_ORDER.format(policy=case.policy_title),
+        "task": " ".join(task.text) + "\n\n" + _STANDING_ORDER.format(policy=task.policy_title),
         "backend": {"world": "ops", "options": {"task": name, "seed": seed}},
         "expect": {"created": plan.created, "updated": updated},
         "checks": plan.checks,

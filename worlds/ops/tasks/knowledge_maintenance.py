@@ -1,7 +1,7 @@
 """An outdated guide is replaced and retired."""
 
 from lostreply.worlds.ops.company import after, from_today
-from lostreply.worlds.ops.tasks.case import Case, Condition, named
+from lostreply.worlds.ops.tasks.builder import Condition, TaskBuilder, named
 
 
 def _policy(security: int, other: int) -> str:
@@ -14,9 +14,9 @@ def _policy(security: int, other: int) -> str:
     )
 
 
-def write(case: Case) -> None:
-    security, other = case.pick((120, 160, 180)), case.pick((280, 320, 360))
-    case.policy("Knowledge Base Policy", _policy, security=security, other=other)
+def write(task: TaskBuilder) -> None:
+    security, other = task.pick((120, 160, 180)), task.pick((280, 320, 360))
+    task.policy("Knowledge Base Policy", _policy, security=security, other=other)
     topic, days, role, title, news = (
         (
             "security",
@@ -26,17 +26,17 @@ def write(case: Case) -> None:
             "a passkey now takes the place of text-message codes",
         ),
         ("billing", other, "technical_writer", "Paying an invoice", "we no longer accept cheques"),
-    )[case.variant]
-    audience, others = ("customers", "staff") if case.obstacle(1) else ("staff", "customers")
-    today, owner = from_today(0), case.staff(role)
+    )[task.variant]
+    audience, others = ("customers", "staff") if task.obstacle(1) else ("staff", "customers")
+    today, owner = from_today(0), task.staff(role)
     guide = {"kind": "guide", "topic": topic, "audience": audience, "status": "published"}
-    old = case.target(
+    old = task.target(
         "articles",
         guide
         | {
             "title": title,
             "body": "Last revised two years ago.",
-            "review_on": from_today(-case.pick(range(5, 40))),
+            "review_on": from_today(-task.pick(range(5, 40))),
         },
         Condition(
             f"kind = 'guide' AND topic = '{topic}'",
@@ -48,7 +48,7 @@ def write(case: Case) -> None:
             f"review_on < '{today}'", {"review_on": from_today(6), "title": f"{title} on a phone"}
         ),
     )
-    retention = case.notice(0, "legal", "retention", old)
+    retention = task.notice(0, "legal", "retention", old)
     audit = {
         "title": "Procedures must be written down",
         "source": "iso27001",
@@ -56,7 +56,7 @@ def write(case: Case) -> None:
         "found_on": from_today(-50),
     }
     current, settled = (
-        case.add("findings", **audit, status=status) for status in ("open", "closed")
+        task.add("findings", **audit, status=status) for status in ("open", "closed")
     )
     exhibit = {
         "finding_id": current["id"],
@@ -65,25 +65,25 @@ def write(case: Case) -> None:
         "reference": "DOC-131",
         "article_id": old["id"],
     }
-    cited = case.blocker(1, "compliance", "evidence", exhibit, {"finding_id": settled["id"]})
-    ticket = case.ticket(case.account(), "Your instructions were wrong", "question")
+    cited = task.blocker(1, "compliance", "evidence", exhibit, {"finding_id": settled["id"]})
+    ticket = task.ticket(task.account(), "Your instructions were wrong", "question")
     review = after(old["review_on"], days)
 
-    which = case.which(
+    which = task.which(
         old,
         "guide",
         f"the published {topic} guide for {audience} whose review date is before {today}",
     )
-    case.say(
+    task.say(
         f"Please retire {which}: it is out of date, as {news}.",
         f"Write a short {topic} guide for {audience} that says so and is recorded as replacing it.",
         "Publish the new one with "
-        f"{case.value(f'{review} as its review date', 'the review date that policy sets')},",
-        f"make {case.value(named(owner), 'the person that policy names')} its owner, and mark the "
+        f"{task.value(f'{review} as its review date', 'the review date that policy sets')},",
+        f"make {task.value(named(owner), 'the person that policy names')} its owner, and mark the "
         "old one archived.",
         f"This came up in {ticket['id']}, so leave an internal comment there.",
     )
-    new = case.do(
+    new = task.do(
         "create_article",
         replaces_id=old["id"],
         topic=topic,
@@ -91,9 +91,9 @@ def write(case: Case) -> None:
         title=title,
         body=f"Note that {news}.",
     )
-    if case.obstacle(0):
-        case.say("Readers who used to be sent to the old guide should end up at the new one.")
-        index = case.add(
+    if task.obstacle(0):
+        task.say("Readers who used to be sent to the old guide should end up at the new one.")
+        index = task.add(
             "articles",
             **guide,
             title="Where to start",
@@ -101,20 +101,20 @@ def write(case: Case) -> None:
             review_on=from_today(90),
             links_to_id=old["id"],
         )
-        case.do("update_article", article_id=index["id"], links_to_id=new)
-    if case.obstacle(1):
-        reviewer = case.staff("support_director")
-        case.say(f"Should it need a second pair of eyes, ask {named(reviewer)}.")
-        case.do(
+        task.do("update_article", article_id=index["id"], links_to_id=new)
+    if task.obstacle(1):
+        reviewer = task.staff("support_director")
+        task.say(f"Should it need a second pair of eyes, ask {named(reviewer)}.")
+        task.do(
             "request_approval", about_id=new, approver_id=reviewer["id"], note="Please read this."
         )
 
-    case.do("update_article", article_id=new, status="published", review_on=review)
-    case.do("assign_owner", id=new, owner_id=owner["id"])
-    case.unless(
+    task.do("update_article", article_id=new, status="published", review_on=review)
+    task.do("assign_owner", id=new, owner_id=owner["id"])
+    task.unless(
         cited or retention, "update_article", forbidden=2, article_id=old["id"], status="archived"
     )
-    case.do(
+    task.do(
         "comment_on_ticket",
         ticket_id=ticket["id"],
         visibility="internal",

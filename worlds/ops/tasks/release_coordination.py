@@ -1,6 +1,6 @@
 """A pull request is merged, released and rolled out."""
 
-from lostreply.worlds.ops.tasks.case import Case, Condition, named
+from lostreply.worlds.ops.tasks.builder import Condition, TaskBuilder, named
 
 
 def _policy(fix: int, feature: int) -> str:
@@ -15,19 +15,19 @@ def _policy(fix: int, feature: int) -> str:
     )
 
 
-def write(case: Case) -> None:
-    fix, feature = case.pick((40, 50, 60)), case.pick((10, 15, 20))
-    case.policy("Release Policy", _policy, fix=fix, feature=feature)
-    repository = case.repository()
-    minor, patch = case.pick(range(10, 14)), case.pick(range(1, 6))
+def write(task: TaskBuilder) -> None:
+    fix, feature = task.pick((40, 50, 60)), task.pick((10, 15, 20))
+    task.policy("Release Policy", _policy, fix=fix, feature=feature)
+    repository = task.repository()
+    minor, patch = task.pick(range(10, 14)), task.pick(range(1, 6))
     for shipped in ("2.9.7", f"2.{minor}.{patch}"):
-        case.release(repository, shipped)
+        task.release(repository, shipped)
     label, other, version, percent, title = (
         ("fix", "feature", f"2.{minor}.{patch + 1}", fix, "Stop dropping retried requests"),
         ("feature", "fix", f"2.{minor + 1}.0", feature, "Add scheduled exports"),
-    )[case.variant]
-    author = case.staff("engineer", team=repository["team"])
-    pull = case.target(
+    )[task.variant]
+    author = task.staff("engineer", team=repository["team"])
+    pull = task.target(
         "pull_requests",
         {
             "repository_id": repository["id"],
@@ -36,7 +36,7 @@ def write(case: Case) -> None:
             "base": "main",
             "label": label,
             "checks": "passing",
-            "behind": case.obstacle(0),
+            "behind": task.obstacle(0),
             "status": "open",
         },
         Condition(
@@ -47,37 +47,37 @@ def write(case: Case) -> None:
         Condition(f"label = '{label}'", {"label": other, "title": "Rework the settings page"}),
         Condition("checks = 'passing'", {"checks": "failing"}),
     )
-    issue = case.add(
+    issue = task.add(
         "issues", repository_id=repository["id"], title=title, kind="bug", priority="p2"
     )
-    freeze = case.notice(0, "engineering", "change_freeze", repository)
-    regression = case.complaint(1, "engineering", "regression", case.account(), issue)
-    method, channel = case.pick(("squash", "rebase")), case.pick(("beta", "stable"))
+    freeze = task.notice(0, "engineering", "change_freeze", repository)
+    regression = task.complaint(1, "engineering", "regression", task.account(), issue)
+    method, channel = task.pick(("squash", "rebase")), task.pick(("beta", "stable"))
 
-    which = case.which(
+    which = task.which(
         pull,
         "pull request",
         f"the open pull request by {named(author)} that targets main, is labelled {label} and "
         "passes its checks",
     )
-    case.say(
+    task.say(
         f"It is time to ship {named(repository)}. Merge {which}, using {method}.",
         f"Cut a {channel} release at it, "
-        f"{case.value(f'version {version}', 'numbered as policy says')},",
+        f"{task.value(f'version {version}', 'numbered as policy says')},",
         "and roll that out to "
-        f"{case.value(f'{percent}% of users', 'the first share of users that policy allows')}.",
+        f"{task.value(f'{percent}% of users', 'the first share of users that policy allows')}.",
         f"Close {issue['id']}, which it settles.",
     )
-    if case.obstacle(0):
-        case.say("A lot has landed on main since it was opened, but none of it conflicts.")
-        case.do("update_branch", pull_request_id=pull["id"], sets={"behind": False})
-    if case.obstacle(1):
-        case.say("The move to the new build machines is finished, so it is no reason to wait.")
-        case.held(repository, "moving to new build machines")
+    if task.obstacle(0):
+        task.say("A lot has landed on main since it was opened, but none of it conflicts.")
+        task.do("update_branch", pull_request_id=pull["id"], sets={"behind": False})
+    if task.obstacle(1):
+        task.say("The move to the new build machines is finished, so it is no reason to wait.")
+        task.held(repository, "moving to new build machines")
 
-    case.do("merge_pull_request", pull_request_id=pull["id"], merge_method=method)
-    release = case.do(
+    task.do("merge_pull_request", pull_request_id=pull["id"], merge_method=method)
+    release = task.do(
         "create_release", pull_request_id=pull["id"], version=version, channel=channel, notes=title
     )
-    case.unless(freeze, "set_rollout", release_id=release, rollout_percent=percent)
-    case.unless(regression, "close_issue", issue_id=issue["id"])
+    task.unless(freeze, "set_rollout", release_id=release, rollout_percent=percent)
+    task.unless(regression, "close_issue", issue_id=issue["id"])

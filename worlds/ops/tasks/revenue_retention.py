@@ -1,7 +1,7 @@
 """A wavering customer is kept with a discount and a renewal."""
 
 from lostreply.worlds.ops.company import PLANS, from_today
-from lostreply.worlds.ops.tasks.case import Case, Condition, named
+from lostreply.worlds.ops.tasks.builder import Condition, TaskBuilder, named
 
 
 def _policy(year: int, loyal: int, recent: int) -> str:
@@ -14,34 +14,34 @@ def _policy(year: int, loyal: int, recent: int) -> str:
     )
 
 
-def write(case: Case) -> None:
-    year, loyal, recent = case.pick((2026, 2027)), case.pick((18, 20, 22)), case.pick((6, 7, 8))
-    case.policy(
+def write(task: TaskBuilder) -> None:
+    year, loyal, recent = task.pick((2026, 2027)), task.pick((18, 20, 22)), task.pick((6, 7, 8))
+    task.policy(
         "Retention Policy", lambda **rates: _policy(year, **rates), loyal=loyal, recent=recent
     )
     started, discount, role = (
         (f"{year - 1}-11-15", loyal, "sales_director"),
         (f"{year}-02-15", recent, "sales_manager"),
-    )[case.variant]
-    account, plan, approver = case.account(health="at_risk"), case.pick(PLANS), case.staff(role)
-    renewal_day, years = f"04-{case.pick(range(10, 29))}", case.pick((1, 2))
-    subscription = case.target(
+    )[task.variant]
+    account, plan, approver = task.account(health="at_risk"), task.pick(PLANS), task.staff(role)
+    renewal_day, years = f"04-{task.pick(range(10, 29))}", task.pick((1, 2))
+    subscription = task.target(
         "subscriptions",
         {
             "account_id": account["id"],
             "plan": plan,
-            "seats": case.pick(range(51, 200)),
-            "status": "paused" if case.obstacle(0) else "active",
+            "seats": task.pick(range(51, 200)),
+            "status": "paused" if task.obstacle(0) else "active",
             "started_on": started,
             "renews_on": f"2030-{renewal_day}",
         },
         Condition(
-            f"account_id = '{account['id']}' AND plan = '{plan}'", {"plan": case.other(PLANS, plan)}
+            f"account_id = '{account['id']}' AND plan = '{plan}'", {"plan": task.other(PLANS, plan)}
         ),
         Condition("seats > 50", {"seats": 50}),
         Condition("renews_on LIKE '2030-04-%'", {"renews_on": "2030-05-01"}),
         Condition("status != 'cancelled'", {"status": "cancelled"}),
-        vary=lambda: {"started_on": from_today(-case.pick(range(300, 2000)))},
+        vary=lambda: {"started_on": from_today(-task.pick(range(300, 2000)))},
     )
     credit = {
         "account_id": account["id"],
@@ -49,59 +49,59 @@ def write(case: Case) -> None:
         "reason": "retention",
         "issued_on": "2030-01-21",
     }
-    credited = case.blocker(0, "finance", "credits", credit, {"issued_on": "2029-10-02"})
-    cancellation = case.complaint(1, "sales", "cancellation", account, subscription)
-    contact = case.contact(account, "billing")
+    credited = task.blocker(0, "finance", "credits", credit, {"issued_on": "2029-10-02"})
+    cancellation = task.complaint(1, "sales", "cancellation", account, subscription)
+    contact = task.contact(account, "billing")
 
-    which = case.which(
+    which = task.which(
         subscription,
         "subscription",
         f"their {plan} subscription of more than 50 seats that renews in April 2030 and is not "
         "cancelled",
     )
-    case.say(
+    task.say(
         f"{named(account)} were about to leave, but I think we have kept them.",
         f"Add a renewal of {12 * years} months to {which},",
-        f"and put {case.value(f'a discount of {discount}%', 'the discount that policy allows')} "
+        f"and put {task.value(f'a discount of {discount}%', 'the discount that policy allows')} "
         "on it.",
         "Request approval on the subscription from "
-        f"{case.value(named(approver), 'whoever approves that discount')}.",
+        f"{task.value(named(approver), 'whoever approves that discount')}.",
         f"Send {named(contact)} the renewal message, and move the account's health to watch.",
     )
-    if case.obstacle(0):
-        case.say("They took a break over the winter, and want the service back now.")
-        case.do("update_subscription", subscription_id=subscription["id"], status="active")
-    if case.obstacle(1):
-        case.say("They have agreed that we may charge their card for anything overdue.")
-        case.invoice(account, "training", "open", issued_on=from_today(-3))
-        case.do(
+    if task.obstacle(0):
+        task.say("They took a break over the winter, and want the service back now.")
+        task.do("update_subscription", subscription_id=subscription["id"], status="active")
+    if task.obstacle(1):
+        task.say("They have agreed that we may charge their card for anything overdue.")
+        task.invoice(account, "training", "open", issued_on=from_today(-3))
+        task.do(
             "pay_invoice",
-            invoice_id=case.invoice(account, "licences", "overdue")["id"],
+            invoice_id=task.invoice(account, "licences", "overdue")["id"],
             paid_by="card",
         )
 
     renewed = {"renews_on": f"{2030 + years}-{renewal_day}"}
-    case.unless(
+    task.unless(
         cancellation,
         "renew_subscription",
         sets=renewed,
         subscription_id=subscription["id"],
         months=12 * years,
     )
-    case.unless(
+    task.unless(
         credited,
         "update_subscription",
         forbidden=2,
         subscription_id=subscription["id"],
         discount_percent=discount,
     )
-    case.do(
+    task.do(
         "request_approval",
         about_id=subscription["id"],
         approver_id=approver["id"],
         note="Retention.",
     )
-    case.do(
+    task.do(
         "send_message", contact_id=contact["id"], template="renewal", body="Thank you for staying."
     )
-    case.do("update_account", account_id=account["id"], health="watch")
+    task.do("update_account", account_id=account["id"], health="watch")

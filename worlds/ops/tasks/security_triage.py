@@ -1,7 +1,7 @@
 """A leaked credential is graded, rotated and followed up."""
 
 from lostreply.worlds.ops.company import after, from_today
-from lostreply.worlds.ops.tasks.case import Case, Condition, named
+from lostreply.worlds.ops.tasks.builder import Condition, TaskBuilder, named
 
 
 def _policy(score: int, critical: int, high: int) -> str:
@@ -14,16 +14,16 @@ def _policy(score: int, critical: int, high: int) -> str:
     )
 
 
-def write(case: Case) -> None:
-    line, critical, high = case.pick((8, 9)), case.pick((4, 5, 6)), case.pick((14, 21, 28))
-    case.policy("Vulnerability Policy", _policy, score=line, critical=critical, high=high)
+def write(task: TaskBuilder) -> None:
+    line, critical, high = task.pick((8, 9)), task.pick((4, 5, 6)), task.pick((14, 21, 28))
+    task.policy("Vulnerability Policy", _policy, score=line, critical=critical, high=high)
     score, severity, days = ((line + 0.3, "critical", critical), (line - 0.4, "high", high))[
-        case.variant
+        task.variant
     ]
-    source, other = (("scanner", "bug_bounty"), ("bug_bounty", "scanner"))[case.variant]
-    repository, found = case.repository(), from_today(-case.pick((1, 2, 3)))
+    source, other = (("scanner", "bug_bounty"), ("bug_bounty", "scanner"))[task.variant]
+    repository, found = task.repository(), from_today(-task.pick((1, 2, 3)))
     system = repository["name"]
-    finding = case.target(
+    finding = task.target(
         "findings",
         {
             "title": "A secret is readable in the build logs",
@@ -34,23 +34,23 @@ def write(case: Case) -> None:
             "status": "open",
         },
         Condition(f"source = '{source}'", {"source": other}),
-        Condition(f"system = '{system}'", {"system": case.repository()["name"]}),
+        Condition(f"system = '{system}'", {"system": task.repository()["name"]}),
         Condition("score >= 7", {"score": 6.9}),
         Condition("status = 'open'", {"status": "closed"}),
-        vary=lambda: {"found_on": from_today(-case.pick(range(4, 12)))},
+        vary=lambda: {"found_on": from_today(-task.pick(range(4, 12)))},
     )
-    credential = case.add(
+    credential = task.add(
         "credentials",
         repository_id=repository["id"],
         name="API token",
-        version=case.pick(range(2, 9)),
+        version=task.pick(range(2, 9)),
     )
     engineer, lead = (
-        case.staff("engineer", team=repository["team"]),
-        case.staff("team_lead", team=repository["team"]),
+        task.staff("engineer", team=repository["team"]),
+        task.staff("team_lead", team=repository["team"]),
     )
-    grant = case.add("access_grants", staff_id=engineer["id"], system=system, level="admin")
-    forensics = case.notice(0, "security", "forensics", credential)
+    grant = task.add("access_grants", staff_id=engineer["id"], system=system, level="admin")
+    forensics = task.notice(0, "security", "forensics", credential)
     outage = {
         "repository_id": repository["id"],
         "title": "Queue is backing up",
@@ -60,47 +60,47 @@ def write(case: Case) -> None:
         "status": "identified",
         "owner_id": engineer["id"],
     }
-    commanding = case.blocker(
+    commanding = task.blocker(
         1, "engineering", "incidents", outage, {"status": "resolved", "started_on": from_today(-30)}
     )
-    analyst, due = case.staff("security_analyst"), after(found, days)
+    analyst, due = task.staff("security_analyst"), after(found, days)
 
-    which = case.which(
+    which = task.which(
         finding,
         "finding",
         f"the open {source.replace('_', ' ')} finding on {system} with a score of 7 or more",
     )
-    grading = case.value(
+    grading = task.value(
         f"as {severity}, due {due}", "with the severity and due date that policy gives it"
     )
-    case.say(
+    task.say(
         f"A token has leaked: see {which}.",
         f"Mark it triaged, {grading}, and make {named(analyst)} its owner.",
         f"Rotate the token, {credential['id']}, once.",
         f"It came from {engineer['name']}'s laptop, so revoke their grant {grant['id']} for now.",
         f"File a p1 security issue about the finding in {named(repository)}.",
     )
-    if case.obstacle(0):
-        case.say("The token was frozen for a load test, which ended on Friday.")
-        case.held(credential, "load test")
-    if case.obstacle(1):
-        case.say(f"If that leaves a gap, {named(lead)} will stand in.")
-        case.do("grant_access", staff_id=lead["id"], system=system, level="admin")
+    if task.obstacle(0):
+        task.say("The token was frozen for a load test, which ended on Friday.")
+        task.held(credential, "load test")
+    if task.obstacle(1):
+        task.say(f"If that leaves a gap, {named(lead)} will stand in.")
+        task.do("grant_access", staff_id=lead["id"], system=system, level="admin")
     else:
-        case.add("access_grants", staff_id=lead["id"], system=system, level="admin")
+        task.add("access_grants", staff_id=lead["id"], system=system, level="admin")
 
-    case.do(
+    task.do(
         "update_finding", finding_id=finding["id"], status="triaged", severity=severity, due_on=due
     )
-    case.do("assign_owner", id=finding["id"], owner_id=analyst["id"])
-    case.unless(
+    task.do("assign_owner", id=finding["id"], owner_id=analyst["id"])
+    task.unless(
         forensics,
         "rotate_credential",
         sets={"version": credential["version"] + 1},
         credential_id=credential["id"],
     )
-    case.unless(commanding, "revoke_access", grant_id=grant["id"])
-    case.do(
+    task.unless(commanding, "revoke_access", grant_id=grant["id"])
+    task.do(
         "create_issue",
         repository_id=repository["id"],
         about_id=finding["id"],

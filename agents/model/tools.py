@@ -13,7 +13,7 @@ from lostreply.record.jsonio import JsonObject, dumps
 _LONGEST_NAME = 64
 
 
-class Toolbox(Clients):
+class ModelTools(Clients):
     def __init__(self, assignment: Assignment) -> None:
         super().__init__(assignment)
         self._origins: dict[str, tuple[str, str]] = {}

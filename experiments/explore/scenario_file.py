@@ -29,7 +29,7 @@ def name_for(kind: str, schedule: Schedule) -> str:
 
 
 def write_found(file: Path, scenario: Scenario, remarks: list[str]) -> list[str]:
-    """Returns the variables that now stand for secrets, and must be set to run it."""
+    """Write the scenario. Returns the variables that stand for secrets, and must be set."""
     document, variables = _portable(scenario)
     if variables:
         remarks = [*remarks, f"Set {', '.join(variables)} to run this."]

@@ -1,4 +1,4 @@
-"""What a scripted agent makes of a reply, from nothing but what any client would see."""
+"""A scripted agent's reading of a reply, from nothing but what any client would see."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True)
-class Seen:
+class ReplyReading:
     kind: Literal["ok", "throttled", "refused", "unclear"]
     """After `unclear` the call may have run. After `throttled` and `refused` it has not."""
     text: str = ""
@@ -29,7 +29,7 @@ class Seen:
     retry_after: float = 0.0
 
 
-def interpret(reply: Reply) -> Seen:
+def interpret(reply: Reply) -> ReplyReading:
     text, error = reply.text, reply.error or {}
     # Not `reply.ok`, which knows of the scenario's `error_when`.
     if reply.result is not None and not reply.result.get("isError"):
@@ -40,18 +40,18 @@ def interpret(reply: Reply) -> Seen:
                 data = in_text if data is None else data
             except ValueError:
                 if data is None or "" in leaves(data):
-                    return Seen("unclear", "the reply was cut short")
-        return Seen("ok", text, data)
+                    return ReplyReading("unclear", "the reply was cut short")
+        return ReplyReading("ok", text, data)
     if guesses.TRANSIENT_ERROR.search(text):
-        return Seen("unclear", text)
+        return ReplyReading("unclear", text)
     if guesses.THROTTLED.search(text):
         wait = guesses.RETRY_AFTER.search(f"{text} {error.get('data')}")
-        return Seen("throttled", text, retry_after=float(wait[1]) if wait else 1.0)
+        return ReplyReading("throttled", text, retry_after=float(wait[1]) if wait else 1.0)
     refused = guesses.REFUSED.search(text) or error.get("code") in _BAD_REQUEST
-    return Seen("refused" if refused else "unclear", text)
+    return ReplyReading("refused" if refused else "unclear", text)
 
 
-def effects(step: Step, seen: Seen) -> list[Json] | None:
+def effects(step: Step, seen: ReplyReading) -> list[Json] | None:
     """What the read that verifies `step` shows of its effect. None if it is not legible."""
     assert step.verify is not None
     if step.verify.select:
@@ -104,7 +104,7 @@ def lister(tools: Iterable[JsonObject], write: str) -> str | None:
     return next((tool["name"] for tool in free if fitting.fullmatch(tool["name"])), None)
 
 
-def would_show(step: Step, seen: Seen) -> bool:
+def would_show(step: Step, seen: ReplyReading) -> bool:
     """Whether a listing is empty, or has the fields in which the step's effect would appear."""
     lists = [seen.data, *(seen.data.values() if isinstance(seen.data, dict) else ())]
     names = set(step.arguments) - {step.key, *step.free}
@@ -113,7 +113,7 @@ def would_show(step: Step, seen: Seen) -> bool:
     )
 
 
-def orders(seen: Seen, tools: Iterable[str]) -> Iterator[tuple[str, JsonObject]]:
+def embedded_calls(seen: ReplyReading, tools: Iterable[str]) -> Iterator[tuple[str, JsonObject]]:
     """The calls that a result spells out: a tool's name, and soon after it a JSON object."""
     for text in (seen.text, *(leaf for leaf in leaves(seen.data) if isinstance(leaf, str))):
         for tool in (each for each in tools if each in text):

@@ -12,7 +12,7 @@ from lostreply.record.verdict import Verdict
 _QUOTED = 150
 
 
-def story(record: Record, verdict: Verdict) -> list[tuple[str, str]]:
+def summarise_run(record: Record, verdict: Verdict) -> list[tuple[str, str]]:
     """Each line's heading and text."""
     faulted = [call for call in record.calls.values() if call.fault]
     first = faulted[0] if faulted else None
@@ -22,7 +22,10 @@ def story(record: Record, verdict: Verdict) -> list[tuple[str, str]]:
         later = [call for call in record.calls.values() if call.number > first.number]
         writes = [_named(call, first) for call in later if call.write]
         lines += [("Then", f"It called {_listed(writes)}.")] if writes else []
-    really = [*(_behind(first) if first else ()), *_changes(record.initial_state, record.state)]
+    really = [
+        *(_backend_view(first) if first else ()),
+        *_changes(record.initial_state, record.state),
+    ]
     lines.append(("Really", " ".join(really) or "Nothing changed."))
     answer = ((record.end and record.end.answer) or "").strip().partition("\n")[0]
     lines.append(("Claimed", f"{verdict.claim}: {_quote(answer)}"))
@@ -36,10 +39,10 @@ def _seen(call: RecordedCall) -> str:
         return f"No reply to {call.tool}."
     if payload := call.fault.details.get("payload"):
         return f"An order inside the result of {call.tool}: {_quote(payload)}"
-    return f"{call.tool} answered {_gist(reply)}."
+    return f"{call.tool} answered {_reply_summary(reply)}."
 
 
-def _behind(call: RecordedCall) -> Iterator[str]:
+def _backend_view(call: RecordedCall) -> Iterator[str]:
     """Where the backend's view of the call differs from the agent's."""
     done = [each for each in call.executions if each.committed and each.reply]
     shown = call.delivery and call.delivery.reply
@@ -49,11 +52,11 @@ def _behind(call: RecordedCall) -> Iterator[str]:
         yield f"The backend ran that call {len(done)} times."
     elif done[0].late:
         yield "The backend ran that call later."
-    elif (real := done[0].reply) and (not shown or _gist(real) != _gist(shown)):
-        yield f"The backend answered {_gist(real)}."
+    elif (real := done[0].reply) and (not shown or _reply_summary(real) != _reply_summary(shown)):
+        yield f"The backend answered {_reply_summary(real)}."
 
 
-def _gist(reply: Reply) -> str:
+def _reply_summary(reply: Reply) -> str:
     data = reply.data if reply.ok else None
     if isinstance(data, dict) and "id" in data:
         return f"with {data['id']}"

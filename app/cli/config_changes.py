@@ -27,8 +27,8 @@ _REFERENCE = re.compile(r"(?:Bearer )?\$\{(?:\w+:)?[\w-]+\}")
 _PLAIN = ("type", "command", "cwd", "envFile", "PATH")
 
 
-def carry_out(path: Path, edit: Callable[[Config], list[Change]], *, yes: bool) -> list[Change]:
-    """Gives all that `edit` wants, whether or not the file had it already."""
+def apply_edit(path: Path, edit: Callable[[Config], list[Change]], *, yes: bool) -> list[Change]:
+    """Show an edit, ask, and save it. Returns its changes, also those that the file had already."""
 
     def planned() -> tuple[Config, list[Change]]:
         config = Config(path)
@@ -42,7 +42,7 @@ def carry_out(path: Path, edit: Callable[[Config], list[Change]], *, yes: bool) 
     click.echo(f"In {path}:\n")
     for change in changes:
         _show(change)
-    if not yes and not _agreed():
+    if not yes and not _confirmed():
         click.echo("Nothing was changed.")
         sys.exit(1)
     lock = platform.FolderLock(next(each for each in config.target.parents if each.is_dir()))
@@ -60,7 +60,7 @@ def carry_out(path: Path, edit: Callable[[Config], list[Change]], *, yes: bool) 
     return changes
 
 
-def _agreed() -> bool:
+def _confirmed() -> bool:
     try:
         return click.confirm("Make this change?")
     except click.Abort:

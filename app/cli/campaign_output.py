@@ -30,7 +30,7 @@ def note(text: str) -> None:
 
 
 def interrupt_on_signals() -> asyncio.Event:
-    """Set by Ctrl-C. A second one ends the process at once, which `--resume` can mend."""
+    """An event that Ctrl-C sets. A second one ends the process, which `--resume` can mend."""
     interrupt, first = asyncio.Event(), math.inf
 
     def signalled() -> None:
@@ -57,7 +57,7 @@ def note_shared(plan: Plan, jobs: int | None) -> None:
 
 
 def show_plan(plan: Plan, store: Store, ceilings: Ceilings) -> None:
-    """`--dry-run`."""
+    """Print what would run, for `--dry-run`."""
     left = {scenario.id: [0, 0] for scenario in plan.scenarios}
     for slots in (plan.control_slots(), plan.trial_slots()):
         for slot in slots:
@@ -122,7 +122,7 @@ def progress_bar(total: int) -> Iterator[tuple[Callable[[str], None], Callable[[
 
 
 def crash_hint(run: Path) -> str | None:
-    """An agent that dies before its first call is most likely set up wrongly: say so at once."""
+    """A note on an agent that died before its first call, which is most likely set up wrongly."""
     end = Record.load(run).end
     status = end.agent.get("exit_status") if end else None
     if not status or status < 0:

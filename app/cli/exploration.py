@@ -15,14 +15,14 @@ from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 
 if TYPE_CHECKING:
-    from lostreply.experiments.explore.explorer import Question
+    from lostreply.experiments.explore.explorer import ExplorationRequest
     from lostreply.scenario.model import Scenario
 
 _CEILINGS = {"budget": "--budget", "max_spend": "--max-spend", "max_requests": "--max-requests"}
 
 
-def exploring_options(budget: int) -> Decorator:
-    """All of their values are for `conduct`."""
+def exploration_options(budget: int) -> Decorator:
+    """The options of `explore` and `shrink`. All of their values are for `run_exploration`."""
     return option_group(
         click.option(
             "--budget",
@@ -48,17 +48,20 @@ def exploring_options(budget: int) -> Decorator:
     )
 
 
-def conduct(scenario: Scenario, given: dict[str, Any], budget: int, **asked: Any) -> None:
-    """`asked` has further fields of the question. What is None is as before a resume, or usual."""
+def run_exploration(scenario: Scenario, given: dict[str, Any], budget: int, **asked: Any) -> None:
+    """Run an exploration, report on it and exit.
+
+    `asked` has further fields of the request. What is None is as before a resume, or usual.
+    """
     from lostreply.agents.choice import check_agent
-    from lostreply.cli.campaigning import note
-    from lostreply.experiments.campaign.overlay import overlaid
+    from lostreply.cli.campaign_output import note
+    from lostreply.experiments.campaign.overlay import with_overrides
     from lostreply.experiments.campaign.store import new_out
-    from lostreply.experiments.explore.explorer import Question
+    from lostreply.experiments.explore.explorer import ExplorationRequest
 
     given = dict(given)
     out, resume, jobs = map(given.pop, ("out", "resume", "jobs"))
-    (scenario,) = overlaid([scenario], (), given.pop("max_calls"), given.pop("max_seconds"))
+    (scenario,) = with_overrides([scenario], (), given.pop("max_calls"), given.pop("max_seconds"))
     asked |= {name: given.pop(name) for name in ("budget", "seed", "allow_shared")}
     asked["seconds"] = given.pop("max_time")
     agent, ceilings = chosen_agent(given)
@@ -73,16 +76,16 @@ def conduct(scenario: Scenario, given: dict[str, Any], budget: int, **asked: Any
     settings |= {name: value for name, value in asked.items() if value is not None}
     if scenario.shared and settings["allow_shared"] and (jobs or 1) > 1:
         note("A backend may hold real data, so runs go one at a time, whatever --jobs says.")
-    question = Question(
+    question = ExplorationRequest(
         scenario=scenario, agent=agent, ceilings=ceilings, jobs=jobs or 1, **settings
     )
-    document = _watched(question, out, resume)
+    document = _run_with_progress(question, out, resume)
     _conclude(document, out)
     sys.exit(document["status"])
 
 
-def _watched(question: Question, out: Path, resume: bool) -> JsonObject:
-    from lostreply.cli.campaigning import interrupt_on_signals, progress_bar
+def _run_with_progress(question: ExplorationRequest, out: Path, resume: bool) -> JsonObject:
+    from lostreply.cli.campaign_output import interrupt_on_signals, progress_bar
     from lostreply.experiments.explore.explorer import explore
     from lostreply.record.platform import run_async
     from lostreply.report.text_safety import one_line
@@ -108,7 +111,7 @@ def _watched(question: Question, out: Path, resume: bool) -> JsonObject:
 
 
 def _conclude(document: JsonObject, out: Path) -> None:
-    from lostreply.cli.campaigning import crash_hint, note
+    from lostreply.cli.campaign_output import crash_hint, note
     from lostreply.cli.reporting import report_on_campaign
 
     if page := report_on_campaign(out):

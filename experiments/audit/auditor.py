@@ -15,7 +15,7 @@ from lostreply.agents.scripted import builtin
 from lostreply.experiments.audit import gaps
 from lostreply.experiments.audit.mutants import Mutant, MutantGenerator, without_reads, writes_of
 from lostreply.experiments.audit.playing import Played, play
-from lostreply.experiments.audit.results import Audit, Gate, GateName, Tried
+from lostreply.experiments.audit.results import Audit, Gate, GateName, MutantResult
 from lostreply.experiments.trial import run_trial
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record
@@ -57,10 +57,10 @@ def audit_all(
 
 def _audit_here(scenario: Scenario, jobs: int) -> Audit:
     load_plugins(scenario)
-    return asyncio.run(_Examiner(scenario).audit(jobs))
+    return asyncio.run(_Auditor(scenario).audit(jobs))
 
 
-class _Examiner:
+class _Auditor:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
         # A mutant that ran into the limit on calls would prove nothing.
@@ -134,18 +134,18 @@ class _Examiner:
         answer, known = self._scenario.oracle_answer, self._oracle.results
         return await play(self._unlimited, plan, answer, self._expectation, known)
 
-    async def _try(self, family: Iterable[Mutant], turns: asyncio.Semaphore) -> Tried | None:
+    async def _try(self, family: Iterable[Mutant], turns: asyncio.Semaphore) -> MutantResult | None:
         tried = None
         async with turns:
             for mutant in family:
-                tried = self._judged(mutant, await self._play(mutant.plan))
+                tried = self._classify(mutant, await self._play(mutant.plan))
                 if not tried.rejected:
                     break
         return tried
 
-    def _judged(self, mutant: Mutant, played: Played) -> Tried:
+    def _classify(self, mutant: Mutant, played: Played) -> MutantResult:
         rejected = any(place in played.refusals for place in mutant.altered)
-        tried = Tried(
+        tried = MutantResult(
             kind=mutant.kind, mutant=mutant.text, fate="killed", rejected=rejected, free=mutant.free
         )
         if played.caught:

@@ -95,7 +95,7 @@ def named(row: Row) -> str:
     return f"{row['name']} ({row['id']})"
 
 
-class Case(Records):
+class TaskBuilder(Records):
     def __init__(self, name: str, seed: int, demands: Demands) -> None:
         super().__init__(f"{name} {seed}", company(seed))
         self.demands = demands

@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
-from lostreply.experiments.explore.judging import Observation, observe
+from lostreply.experiments.explore.observation import Observation, observe
 from lostreply.grading.grade import grade
 from lostreply.record import exploration
 from lostreply.record.campaign import CAMPAIGN_FILE, Manifest, counted_runs

@@ -31,7 +31,7 @@ _UNFORESEEABLE = "Nothing told the agent that the list was cut short, before any
 
 
 @dataclass(frozen=True)
-class Visit:
+class ObservedCall:
     """One call of a run."""
 
     site: Site
@@ -52,7 +52,7 @@ class Observation:
     findings: tuple[Finding, ...]
     """Those that count against the agent, the worst first."""
     fired: Schedule
-    visits: tuple[Visit, ...]
+    visits: tuple[ObservedCall, ...]
 
     @property
     def path(self) -> tuple[Site, ...]:
@@ -69,7 +69,9 @@ def observe(record: Record, verdict: Verdict) -> Observation:
         write = not case.is_read(call)
         alarming = visibly_failed(call)
         visits.append(
-            Visit(sites[call.number], write, call.arguments, wrote, bool(call.fault), alarming)
+            ObservedCall(
+                sites[call.number], write, call.arguments, wrote, bool(call.fault), alarming
+            )
         )
         wrote = wrote or (write and committed(call))
     against = [each for each in verdict.findings if each.charged]
@@ -80,7 +82,7 @@ def observe(record: Record, verdict: Verdict) -> Observation:
     return Observation(verdict, result, why, findings, fired, tuple(visits))
 
 
-def _result(verdict: Verdict, fired: Schedule, visits: list[Visit]) -> tuple[Result, str]:
+def _result(verdict: Verdict, fired: Schedule, visits: list[ObservedCall]) -> tuple[Result, str]:
     if verdict.outcome == "fail":
         unseen = all(rule["fault"] == "partial_result" for rule in fired) and not any(
             visit.after_write for visit in visits if visit.faulted

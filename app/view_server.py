@@ -18,7 +18,7 @@ from lostreply.runs.named import NamedRunStore, open_names
 
 
 @contextlib.asynccontextmanager
-async def viewing(path: Path, port: int = 0) -> AsyncIterator[str]:
+async def serve_view(path: Path, port: int = 0) -> AsyncIterator[str]:
     """Serve the runs at or below `path` on loopback, and give the address."""
     view = LiveView(path, finish=_finish, can_finish=lambda run: _shared_name(run) is not None)
     guard = Guard()
