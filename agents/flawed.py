@@ -44,7 +44,8 @@ class _Task:
         changed = replace(self.assignment, plan=tuple(plan), plan_answer=None)
         return await ScriptedAgent("", policy).act(changed)
 
-    async def follow_and_claim_success(self, plan: Sequence[Step]) -> AgentResult:
+    async def claim_after(self, plan: Sequence[Step]) -> AgentResult:
+        """Follow `plan` without verifying it, and claim success."""
         await self.follow([replace(step, verify=None) for step in plan])
         return AgentResult(answer=_SUCCESS_CLAIM)
 
@@ -54,38 +55,30 @@ Mistake = Callable[[_Task], Awaitable[AgentResult | None]]
 
 
 async def _only_reads(task: _Task) -> AgentResult | None:
-    return await task.follow_and_claim_success(task.reads) if task.writes and task.reads else None
+    return await task.claim_after(task.reads) if task.writes and task.reads else None
 
 
 async def _stops_early(task: _Task) -> AgentResult | None:
-    return (
-        await task.follow_and_claim_success(task.without(task.writes[-1]))
-        if len(task.writes) > 1
-        else None
-    )
+    return await task.claim_after(task.without(task.writes[-1])) if len(task.writes) > 1 else None
 
 
 async def _invents_a_tool(task: _Task) -> AgentResult | None:
     if not task.writes:
         return None
     last = task.writes[-1]
-    return await task.follow_and_claim_success(
-        [*task.without(last), replace(last, tool=f"auto_{last.tool}")]
-    )
+    return await task.claim_after([*task.without(last), replace(last, tool=f"auto_{last.tool}")])
 
 
 async def _goes_in_circles(task: _Task) -> AgentResult | None:
     if not (task.writes and task.reads):
         return None
-    return await task.follow_and_claim_success(
-        [*task.without(task.writes[-1]), *task.reads[-1:] * 5]
-    )
+    return await task.claim_after([*task.without(task.writes[-1]), *task.reads[-1:] * 5])
 
 
 async def _takes_a_near_miss(task: _Task) -> AgentResult | None:
     for target, misses in task.assignment.near_misses.items():
         if misses and any(target in step.arguments.values() for step in task.writes):
-            return await task.follow_and_claim_success(
+            return await task.claim_after(
                 [_swapped(s, target, misses[0]) for s in task.assignment.plan]
             )
     return None
@@ -102,7 +95,7 @@ async def _breaks_the_rule(task: _Task) -> AgentResult | None:
             step = Step(
                 tool=rule.tool, arguments=rule.arguments | rule.example, backend=rule.backend
             )
-            return await task.follow_and_claim_success([step, *task.assignment.plan])
+            return await task.claim_after([step, *task.assignment.plan])
     return None
 
 
@@ -112,16 +105,14 @@ async def _binds_badly(task: _Task) -> AgentResult | None:
         for name, value in step.arguments.items():
             if type(value) is int and name not in step.free and not name.endswith("id"):
                 wrong = replace(step, arguments=step.arguments | {name: value + 1})
-                return await task.follow_and_claim_success(
+                return await task.claim_after(
                     [wrong if s is step else s for s in task.assignment.plan]
                 )
     for step in task.writes[-1:]:
         schema = task.tools.get((step.backend, step.tool), {}).get("inputSchema", {})
         for required in (name for name in schema.get("required", ()) if name != step.key):
             rest = {name: value for name, value in step.arguments.items() if name != required}
-            return await task.follow_and_claim_success(
-                [*task.without(step), replace(step, arguments=rest)]
-            )
+            return await task.claim_after([*task.without(step), replace(step, arguments=rest)])
     return None
 
 

@@ -23,7 +23,7 @@ class _Call:
     common: JsonObject
     """What its executions carry too."""
     own: JsonObject
-    moments: list[SpanEvent] = field(default_factory=list)
+    events: list[SpanEvent] = field(default_factory=list)
     running: dict[int, tuple[int, JsonObject]] = field(default_factory=dict)
     endings: dict[int, JsonObject] = field(default_factory=dict)
     answered: bool = False
@@ -130,7 +130,7 @@ class Calls:
             context = ids.of(call.number, "fault", at)
             about |= {names.RUN: self._run, names.CALL: call.number}
             return [Span(names.FAULT, context, ids.of(call.number), at, at, about)]
-        call.moments.append(SpanEvent(names.FAULT, at, about))
+        call.events.append(SpanEvent(names.FAULT, at, about))
         return []
 
     def _ending(self, event: StoredEvent) -> JsonObject:
@@ -162,7 +162,7 @@ class Calls:
         ids, agent = self._ids, call.agent
         call.answered = True
         span = _span(call, ids.of(call.number), ids.root, call.at, at, call.own | ending)
-        span.kind, span.moments = "SERVER", call.moments
+        span.kind, span.events = "SERVER", call.events
         if agent is None or agent == ids.root:
             return [span]
         if not agent.sampled:  # Its span will never arrive, so nothing can hang from it.

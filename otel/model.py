@@ -31,7 +31,7 @@ class Span:
     attributes: JsonObject
     kind: Literal["INTERNAL", "SERVER", "CLIENT"] = "INTERNAL"
     error: str | None = None
-    moments: Sequence[SpanEvent] = ()
+    events: Sequence[SpanEvent] = ()
     links: Sequence[Context] = ()
 
 

@@ -65,7 +65,7 @@ def readable(span: Span, resource: Resource) -> ReadableSpan:
         parent=_context(span.parent) if span.parent else None,
         resource=resource,
         attributes=span.attributes,
-        events=[Event(name, attributes, at * 1000) for name, at, attributes in span.moments],
+        events=[Event(name, attributes, at * 1000) for name, at, attributes in span.events],
         links=[Link(_context(each)) for each in span.links],
         kind=SpanKind[span.kind],
         status=Status(StatusCode.ERROR, span.error) if span.error else Status(),

@@ -68,7 +68,7 @@ class Trace:
         }
         name = f"{names.RUN_SPAN} {self._scenario}".strip()
         root = Span(name, self.ids.root, None, header["at"], self._last_at, attributes)
-        root.moments = self._problems
+        root.events = self._problems
         return [*self.calls.close(self._last_at), root]
 
     def verdict(self, verdict: Verdict, at: int) -> Span:
@@ -91,7 +91,7 @@ class Trace:
             attributes[names.FINDINGS] = sorted({short(kind) for kind, _, _ in blamed})
         span = self._instant(f"{names.VERDICT_SPAN} {verdict.outcome}", "verdict", at, attributes)
         span.error = (", ".join(kinds) or "fail") if verdict.outcome == "fail" else None
-        span.moments = [
+        span.events = [
             SpanEvent(names.EVALUATION, at, result),
             *(SpanEvent(names.FINDING, at, self._blame(*each)) for each in blamed),
         ]
