@@ -40,6 +40,7 @@ lint: setup ## ruff, strict mypy and import-linter
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.support.cycles
 
 format: setup ## let ruff fix what it can
 	$(BIN)/ruff check --fix-only .

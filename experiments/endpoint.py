@@ -17,6 +17,7 @@ class Endpoint:
         self._listening: asyncio.Future[tuple[Gateway, str]] | None = None
         self._server: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
+        self._paths: dict[Run, dict[str, str]] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -32,11 +33,12 @@ class Endpoint:
             self._listening = asyncio.get_running_loop().create_future()
             self._server = asyncio.create_task(self._serve(self._listening))
         gateway, base = await asyncio.shield(self._listening)
-        return {backend: base + path for backend, path in gateway.add(run).items()}
+        paths = self._paths[run] = gateway.add(run.routers)
+        return {backend: base + path for backend, path in paths.items()}
 
     def remove(self, run: Run) -> None:
         assert self._listening is not None
-        self._listening.result()[0].remove(run)
+        self._listening.result()[0].remove(self._paths.pop(run))
 
     async def _serve(self, listening: asyncio.Future[tuple[Gateway, str]]) -> None:
         from lostreply.proxy.fronts.http import gateway, server

@@ -12,7 +12,6 @@ from typing import TypeVar
 
 from lostreply.agents.base import CLAIM_REQUEST, Agent, AgentResult, Assignment
 from lostreply.experiments.endpoint import Endpoint
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject, dumps
 from lostreply.record.verdict import VERDICT_FILE, Verdict
@@ -100,7 +99,7 @@ async def _within_limits(
     agent: Agent, assignment: Assignment, run: Run, seconds: float | None
 ) -> AgentResult:
     acting = asyncio.create_task(agent.act(assignment))
-    over_budget = asyncio.create_task(run.over_budget.wait())
+    over_budget = asyncio.create_task(run.until_over_budget())
     try:
         done, _ = await asyncio.wait(
             [acting, over_budget], timeout=seconds, return_when=asyncio.FIRST_COMPLETED
@@ -147,7 +146,7 @@ def _assignment(
         task=f"{run.task.rstrip()}\n\n{CLAIM_REQUEST}",
         servers={name: name or server_name(each) for name, each in scenario.backends.items()},
         urls=urls,
-        connect=lambda backend: LocalClient(run, backend),
+        connect=run.client,
         traceparent=run.traceparent,
         keep=keep,
         # A shared backend remembers the idempotency keys that a script sent it last time.

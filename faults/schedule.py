@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
+from lostreply.faults.base import Fault
 from lostreply.faults.rules import Rule, parse_rule
+from lostreply.record import events
 from lostreply.record.calls import Call, Reply, matches
 from lostreply.record.jsonio import JsonObject, canonical
-from lostreply.record.reader import StoredEvent
 
 _SECOND = 1_000_000
 _REMEMBERED_CALLS = 4096
@@ -46,6 +47,15 @@ class _Progress:
         return reached and not self.spent(at)
 
 
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A rule's turn at one call."""
+
+    rule: int
+    fault: Fault
+    random: Random
+
+
 class Schedule:
     """Times are in microseconds since 1970, as in the record."""
 
@@ -56,11 +66,12 @@ class Schedule:
         self._progress: list[_Progress] = []
         self._expires: int | None = None
         self._reserved: set[tuple[int, int]] = set()
+        self._may_match: dict[tuple[str, str, bool], bool] = {}
         self._succeeded: set[str] = set()
         self._unproven: dict[int, str] = {}
         """By call, tools that have not succeeded yet: `execute` events do not name theirs."""
 
-    def add(self, event: StoredEvent) -> None:
+    def add(self, event: events.Event) -> None:
         match event["event"]:
             case "request":
                 self._requested(event)
@@ -70,9 +81,19 @@ class Schedule:
                     self._succeeded.add(self._unproven.pop(event["call"]))
             case "reserve" | "fault" | "release" if event["rule"] < len(self._progress):
                 self._advance(event)
-            case "run" | "rules":
-                self._replace(event.get("rules", ()))
+            case "rules":
+                self._replace(event["rules"])
                 self._expires = event.get("expires")
+
+    def may_match(self, backend: str, tool: str, write: bool) -> bool:
+        """Whether any rule could count a call of this tool, whatever its arguments."""
+        known = self._may_match.get((backend, tool, write))
+        if known is None:
+            call = Call(0, tool, {}, write, backend)
+            known = any(replace(rule, where=None).selects(call) for rule in self.rules.values())
+            if len(self._may_match) < _REMEMBERED_CALLS:
+                self._may_match[backend, tool, write] = known
+        return known
 
     def matching(self, call: Call, at: int) -> list[int]:
         """The rules that count this call."""
@@ -85,20 +106,19 @@ class Schedule:
             and rule.selects(call)
         ]
 
-    def due(self, matched: Iterable[int], at: int) -> int | None:
-        """The rule that takes a call, once its `request` has been added."""
-        if not self._expired(at):
-            for number in matched:
-                if number in self.rules and self._progress[number].due(at):
-                    return number
+    def turn(self, matched: Iterable[int], at: int, *, counted: bool = False) -> Turn | None:
+        """The rule that takes a call. It is `counted` if its `request` has been added."""
+        for number in () if self._expired(at) else matched:
+            if number in self.rules and not (progress := self._progress[number]).spent(at):
+                if not counted:
+                    self._count(progress := replace(progress))
+                if progress.due(at):
+                    return Turn(number, progress.rule.fault, self._random(progress, b"fault"))
         return None
 
     def remaining(self, rule: int, at: int) -> float | None:
         """The seconds left of the rule's `for`: all of it, until the rule first fires."""
         return self._progress[rule].remaining(at)
-
-    def random(self, rule: int) -> Random:
-        return self._random(self._progress[rule], b"fault")
 
     def wants_past(self, at: int) -> bool:
         """Whether a rule that serves earlier answers may still fire."""
@@ -119,7 +139,7 @@ class Schedule:
         return Random(b"%d %s %d %s" % (self._seed, purpose, progress.count, progress.identity))
 
     def _replace(self, documents: Iterable[JsonObject]) -> None:
-        self.rules = {}
+        self.rules, self._may_match = {}, {}
         twins: Counter[bytes] = Counter()
         for document in documents:
             rule = parse_rule(document)
@@ -128,17 +148,19 @@ class Schedule:
             self.rules[len(self._progress)] = rule
             self._progress.append(_Progress(rule, b"%s %d" % (text, twins[text])))
 
-    def _requested(self, event: StoredEvent) -> None:
+    def _requested(self, event: events.Request) -> None:
         if event["tool"] not in self._succeeded:
             self._unproven[event["call"]] = event["tool"]
             if len(self._unproven) > _REMEMBERED_CALLS:
                 del self._unproven[next(iter(self._unproven))]
         for number in event.get("matched", ()):
             if number < len(self._progress):
-                progress = self._progress[number]
-                progress.count += 1
-                if progress.takes_turns and not progress.owed:
-                    progress.owed = self._has_turn(progress)
+                self._count(self._progress[number])
+
+    def _count(self, progress: _Progress) -> None:
+        progress.count += 1
+        if progress.takes_turns and not progress.owed:
+            progress.owed = self._has_turn(progress)
 
     def _has_turn(self, progress: _Progress) -> bool:
         rule = progress.rule
@@ -147,7 +169,7 @@ class Schedule:
         chance = None if progress.taken < rule.at_least else rule.probability
         return chance is None or self._random(progress, b"chance").random() < chance
 
-    def _advance(self, event: StoredEvent) -> None:
+    def _advance(self, event: events.Reservation | events.Fault) -> None:
         progress, claim = self._progress[event["rule"]], (event["call"], event["rule"])
         held = claim in self._reserved
         self._reserved.discard(claim)

@@ -1,7 +1,7 @@
 """Duration histograms and fault counters, as Prometheus text. It needs no `OTEL_*` variable.
 
-    metrics = Metrics()            # one for the process
-    run.watch(metrics.listener)    # for each `Run`, before its record is opened
+    metrics = Metrics()  # one for the process
+    Run(..., watchers=[metrics.listener])
     Response(metrics.render(), media_type=CONTENT_TYPE)
 
 No label names a run, so the text gives away no run id and does not grow with the runs.

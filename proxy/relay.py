@@ -1,257 +1,279 @@
-"""One backend's side of a run: decides what each frame from a client needs."""
+"""Takes a run's tool calls: each is sent in the same callback, or through the interceptors."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Hashable
-from dataclasses import replace
-from typing import TYPE_CHECKING
+import contextlib
+import functools
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from lostreply.proxy.backends.base import Launch, connect
-from lostreply.proxy.backends.client import BackendClient
-from lostreply.proxy.core.call import Attempt, Flight
-from lostreply.proxy.core.state import of_backend
-from lostreply.proxy.core.tools import REPORT_OUTCOME, Tools
-from lostreply.proxy.express import Express
+from lostreply.proxy.active_call import ActiveCall, LateCall, Traceparent
+from lostreply.proxy.backends.running import RunningBackend
+from lostreply.proxy.core.admission import Admission, Refusal
+from lostreply.proxy.core.call import CallMachine
+from lostreply.proxy.core.life_cycle import Phase
+from lostreply.proxy.interceptors.base import Interceptor, Unfinished
 from lostreply.proxy.protocol import wire
-from lostreply.proxy.protocol.channel import Channel, Listener, Session, SplitBatch, WholeBatch
-from lostreply.proxy.protocol.wire import Message, key
-from lostreply.record.calls import Reply, Snapshots
+from lostreply.proxy.protocol.wire import Message
+from lostreply.proxy.recorder import Recorder
+from lostreply.record import events
+from lostreply.record.calls import Reply, is_modern
+from lostreply.record.clock import now
+from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 
 if TYPE_CHECKING:
-    from lostreply.runs.run import Run
+    from lostreply.faults.base import Outcome
+
+_LAST_WRITES = 2.0
+"""How long a write that is under way at the end has to land."""
+_STATUSES = ("success", "failure", "unverified", "completed", "blocked")
+_SERVING = Phase.SERVING
 
 
-class Engine:
-    def __init__(self, run: Run, name: str, launch: Launch, reads: tuple[str, ...]) -> None:
-        self.run = run
-        self.name = name
-        self.connection = connect(launch)
-        self.tools = Tools(launch.backend, reads)
-        self.voice = BackendClient(self.connection)
-        self.replica: Snapshots | None = None
-        self.tasks: dict[Hashable, Attempt] = {}
-        """Calls that the backend runs as tasks, until a poll brings their result."""
-        self.sessions: dict[Session, None] = {}
-        self.subscribers: dict[Listener, None] = {}
-        self.started = False
-        self._starting = asyncio.Lock()
-        self._hides = bool(launch.backend.hide)
-        self._error_when = launch.backend.error_when
-        self.connection.tool = self.tools.listed.get
-        self.connection.on_problem = lambda kind, text: run.problem(kind, "environment", text)
+class Relay:
+    def __init__(
+        self,
+        recorder: Recorder,
+        backends: Mapping[str, RunningBackend],
+        admission: Admission,
+        open_record: Callable[[], None],
+        prepare: Callable[[Message | None], Awaitable[None]],
+        traceparent: Traceparent | None,
+    ) -> None:
+        self.recorder, self.admission, self.open_record = recorder, admission, open_record
+        self.over_budget = asyncio.Event()
+        self.successor: Callable[[], Awaitable[object]] | None = None
+        """Starts the name's next run, which then takes over, if there is to be one."""
+        self.tasks: set[asyncio.Task[object]] = set()
+        self._state, self._backends = recorder.state, backends
+        self._prepare_run, self._traceparent = prepare, traceparent
+        self._interceptors: Sequence[Interceptor] = ()
+        self._waiting: list[ActiveCall] = []
+        """Until the run is prepared."""
+        self._held: list[ActiveCall] = []
+        """Until a named run has ended, for the next one."""
+        self._holding: asyncio.Task[None] | None = None
 
-    async def start(self) -> None:
-        async with self._starting:
-            if not self.started:
-                await self.connection.start()
-                self.started = True
-
-    def attach(self, session: Session, *, sole: bool = False) -> None:
-        self.sessions[session] = None
-        self.connection.attach(session, sole=sole)
-
-    def detach(self, session: Session) -> None:
-        session.closed = True
-        self.sessions.pop(session, None)
-        self.connection.detach(session)
-
-    def receive(self, message: Message, channel: Channel) -> None:
-        if self._hides:
-            from lostreply.proxy.protocol.ambiguity import ambiguity
-
-            if reason := ambiguity(message, channel.headers):
-                code = wire.PARSE_ERROR if message.data is None else wire.INVALID_REQUEST
-                channel.reply(wire.error(message.id, code, reason, status=400))
-                return
-            if b"\r" in message.raw.rstrip() and not channel.passes_http:
-                message.raw = wire.one_line(message.raw)  # Some servers end a line there.
-        if type(message.data) is list:
-            self._batch(message, channel)
-        else:
-            self._single(message, channel)
-
-    def _single(self, message: Message, channel: Channel) -> None:
-        if _is_call(message):
-            params = message.params
-            continues = "requestState" in params or "inputResponses" in params
-            simple = type(message.id) in (int, str) and not continues and not self._error_when
-            if simple and self.run.admission.only_relays:
-                self.connection.request(message, Express(self, message, channel))
-            else:
-                self.run.admission.take(Flight(self, message, channel))
-        elif message.is_request:
-            self.connection.request(message, self._listener(message, channel))
-        elif message.method == wire.CANCELLED:
-            wanted = message.params.get("requestId")
-            self._cancel(channel.session, wanted, lambda: self.connection.notify(message, channel))
-        else:
-            self.connection.notify(message, channel)
-
-    def hang_up(self, message: Message, channel: Channel) -> None:
-        """The client of a modern HTTP request has gone, which cancels the request."""
-        self._cancel(channel.session, message.id, lambda: self.connection.abandon(channel))
-
-    def _cancel(self, session: Session, identifier: object, pass_on: Callable[[], None]) -> None:
-        for listener in list(self.subscribers):
-            if listener.channel.session is session and listener.id == identifier:
-                del self.subscribers[listener]
-        if flight := session.calls.get(key(identifier)):
-            flight.cancel(pass_on)
-        else:
-            pass_on()
-
-    def _listener(self, message: Message, channel: Channel) -> Listener:
-        method, params = message.method, message.params
-        if method == "tools/list":
-            return _Listing(self, channel, message)
-        if method == "initialize":
-            return _Opening(self, channel, message)
-        if method in ("tasks/get", "tasks/result") and key(params.get("taskId")) in self.tasks:
-            return _Poll(self, channel, message)
-        listener = Listener(channel, message.id)
-        wanted = wire.member(params, "notifications")
-        if method == "subscriptions/listen" and wanted.get("toolsListChanged"):
-            self.subscribers[listener] = None
-        return listener
-
-    def _batch(self, message: Message, channel: Channel) -> None:
-        members = message.members()
-        requests = [each for each in members if each.is_request]
-        if self.connection.takes_whole(members, channel) and not self._must_split(members):
-            part = WholeBatch(channel, len(requests))
-            listeners = [self._listener_in_batch(each, part) for each in members]
-            self.connection.batch(message, list(filter(None, listeners)), channel)
-            return
-        split = SplitBatch(channel, len(requests))
-        for each in members:
-            each.whole = None
-            self._single(each, split.channel_for(each))
-
-    def _listener_in_batch(self, member: Message, channel: Channel) -> Listener | None:
-        listener: Listener | None = None
-        if _is_call(member):
-            listener = self.run.admission.board(Flight(self, member, channel))
-        elif member.is_request:
-            listener = self._listener(member, channel)
-        elif member.method == wire.CANCELLED:
-            self._cancel(channel.session, member.params.get("requestId"), lambda: None)
-        return listener if member.is_request else None
-
-    def _must_split(self, members: list[Message]) -> bool:
-        """A batch stays whole unless one of its members may need handling of its own."""
-        for each in members:
-            if each.method == "tools/list" and self.edits_lists:
-                return True
-            if _is_call(each) and not self.run.admission.leaves_alone(self, each):
-                return True
-        return False
+    def intercept_with(self, interceptors: Sequence[Interceptor]) -> None:
+        """The first is nearest to the agent."""
+        self._interceptors = interceptors
+        self.admission.due = [each.is_due for each in interceptors]
 
     @property
-    def edits_lists(self) -> bool:
-        return self._hides or self.run.scenario.report_outcome or bool(self.run.ledger.tool_changes)
+    def busy(self) -> bool:
+        return bool(self.tasks or self._held)
 
-    def apply_error_when(self, reply: Reply) -> Reply:
-        """`reply`, marked if the backend's `error_when` sees a failure in it."""
-        if self._error_when and reply.ok and not reply.interim:
-            import jmespath
+    def spawn(self, work: Coroutine[Any, Any, object]) -> asyncio.Task[object]:
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self._done)
+        return task
 
-            data = reply.data
-            try:
-                failed = jmespath.search(self._error_when, reply.text if data is None else data)
-            except jmespath.exceptions.JMESPathError:
-                failed = False  # An expression for one tool's results may not fit another's.
-            if failed:
-                return replace(reply, rejected=True)
-        return reply
+    def _done(self, task: asyncio.Task[object]) -> None:
+        self.tasks.discard(task)
+        self.recorder.changes.notify()
 
-    def for_protocol(self, result: JsonObject, *, modern: bool) -> JsonObject:
-        """A result of our making, as this server would send it in the client's era."""
-        if not modern:
-            return {name: value for name, value in result.items() if name != "resultType"}
-        meta = self.voice.usual_meta | wire.member(result, "_meta")
-        return result | {"resultType": "complete"} | ({"_meta": meta} if meta else {})
+    def take(self, call: ActiveCall) -> None:
+        """Admit a call, have it wait, or turn it away, by where the run is in its life cycle."""
+        recorder, state = self.recorder, self._state
+        if state.phase is _SERVING and not recorder.sharing:
+            self._admit(call)
+            return
+        self.open_record()
+        with recorder:
+            if self._held or self._is_ending() or state.ended:
+                self._hold(call)
+            elif state.phase is _SERVING:
+                self._admit(call)
+            else:
+                self._waiting.append(call)
+                self._begin_preparing(call.machine.message)
 
-    def record_tools(self) -> None:
-        ledger = self.run.ledger
-        known = ledger.tools
-        new = [
-            tool for tool in self.tools.visible() if known.get((self.name, tool["name"])) != tool
-        ]
-        if new:
-            ledger.note("tools", tools=new, **of_backend(self.name))
+    def is_passthrough(self, backend: RunningBackend, message: Message) -> bool:
+        """Whether this call is sure to be relayed and recorded, and no more."""
+        self.open_record()
+        if self._state.phase is not _SERVING or self.recorder.sharing:
+            return False
+        call = CallMachine(message, None, backend.tools)
+        return self.admission.is_passthrough(call, backend.tools, now())
 
-    def announce_tool_change(self) -> None:
-        method = "notifications/tools/list_changed"
-        for session in self.sessions:
-            if session.protocol:
-                session.push(wire.notification(method))
-        for listener in self.subscribers:
-            listener.relay(
-                wire.notification(method, {"_meta": {wire.SUBSCRIPTION_KEY: listener.id}})
-            )
-
-
-def _is_call(message: Message) -> bool:
-    return message.body.get("method") == "tools/call" and type(message.params.get("name")) is str
-
-
-class _Watching(Listener):
-    def __init__(self, engine: Engine, channel: Channel, request: Message) -> None:
-        super().__init__(channel, request.id)
-        self._engine = engine
-        self._request = request
-
-
-class _Opening(_Watching):
-    def reply(self, message: Message) -> None:
-        version = wire.member(message.body, "result").get("protocolVersion")
-        if isinstance(version, str):
-            self.channel.session.protocol = version
-            if not self.channel.passes_http:
-                self._engine.voice.follow(self._request, self.channel)
-        self.channel.reply(message)
-
-
-class _Listing(_Watching):
-    def reply(self, message: Message) -> None:
-        engine, result = self._engine, wire.member(message.body, "result")
-        page, last = result.get("tools"), result.get("nextCursor") is None
-        if isinstance(page, list):
-            engine.tools.learn(page)
-            engine.tools.complete |= last and "cursor" not in self._request.params
-            engine.voice.follow(self._request, self.channel)
-            with engine.run.ledger:
-                engine.record_tools()
-                changes = engine.run.ledger.tool_changes.items()
-            own = {name: tool for (backend, name), tool in changes if backend == engine.name}
-            shown = engine.tools.shown(page, own) if engine.edits_lists else page
-            if last and engine.run.scenario.report_outcome:
-                shown = [*shown, REPORT_OUTCOME]
-            if shown != page:
-                message = message.changed(result=result | {"tools": shown})
-        self.channel.reply(message)
-
-
-class _Poll(_Watching):
-    """A question about a task. The answer that holds its result finishes the call."""
-
-    def __init__(self, engine: Engine, channel: Channel, request: Message) -> None:
-        super().__init__(engine, channel, request)
-        self._taken_over = False
-
-    def reply(self, message: Message) -> None:
-        status = wire.member(message.body, "result")
-        nested = self._request.method == "tasks/get"
-        done = not message.failure and (not nested or "result" in status or "error" in status)
-        task = key(self._request.params.get("taskId"))
-        if done and (attempt := self._engine.tasks.pop(task, None)):
-            self._taken_over = True
-            attempt.finish_task(message, self.channel, nested=nested)
+    def _admit(self, call: ActiveCall) -> None:
+        machine, at = call.machine, now()
+        call.recorder, call.traceparent = self.recorder, self._traceparent
+        params = machine.message.params
+        if ("requestState" in params or "inputResponses" in params) and (
+            request := self._state.take_continued(machine.backend, machine.tool, params)
+        ):
+            machine.go_on_with(request)
+            machine.executions = self._state.executions(machine.number)
+        handling = self.admission.decide(machine, machine.tools, at, notification=call.id is None)
+        if handling == "send":
+            call.carry_out(machine.requested(at, call.channel) + machine.execute(at))
+        elif handling == "report":
+            self._report(call)
         else:
-            self.channel.reply(message)
+            call.carry_out(machine.requested(at, call.channel))
+            if handling == "intercept":
+                self.spawn(self._intercept(call))
+            else:
+                self._refuse(call, handling)
 
-    def end(self) -> None:
-        if not self._taken_over:
-            self.channel.end()
+    def _refuse(self, call: ActiveCall, why: Refusal) -> None:
+        text = f"Unknown tool: {call.machine.tool}"
+        if why == "limit":
+            text = "No more calls are accepted."
+            if not self.over_budget.is_set():
+                reached = f"The limit of {self.admission.limit} calls was reached."
+                self.recorder.problem("call_limit", reached, [call.machine.number], "budget")
+                self.over_budget.set()
+        if call.id is None:
+            call.channel.end()
+        else:
+            call.resolve(Reply(_text_result(text, failed=True)), refused=why)
+
+    def _report(self, call: ActiveCall) -> None:
+        machine = call.machine
+        valid = machine.arguments.get("status") in _STATUSES
+        if valid:
+            self.recorder.append(events.reported(now(), machine.arguments))
+        text = "Noted." if valid else "status must be success, failure or unverified."
+        usual_meta, modern = call.backend.client.usual_meta, is_modern(machine.message.version)
+        result = wire.for_protocol(_text_result(text, failed=not valid), usual_meta, modern=modern)
+        call.answer_unrecorded(wire.result(call.id, result))
+
+    async def _intercept(self, call: ActiveCall) -> None:
+        try:
+            try:
+                outcome: Outcome | None = await self._forward(call, 0, None)
+            except Unfinished as unfinished:
+                outcome = unfinished.reply
+            if outcome is not None:
+                call.resolve(outcome)
+        except asyncio.CancelledError:
+            if self.recorder.sharing:  # Its client outlives the run.
+                call.fail(wire.STOPPED)
+            raise
+        except Exception as error:
+            text = f"The call could not be handled: {error!r}"
+            self.recorder.problem("fault_failed", text, [call.machine.number])
+            call.fail("Internal error.")
+
+    async def _forward(
+        self,
+        call: ActiveCall,
+        place: int,
+        so_far: JsonObject | None,
+        arguments: JsonObject | None = None,
+    ) -> Outcome:
+        """Run the chain from the interceptor at `place` on."""
+        arguments = so_far if arguments is None else arguments
+        if place == len(self._interceptors):
+            return await call.forward(arguments)
+        rest = functools.partial(self._forward, call, place + 1, arguments)
+        return await self._interceptors[place](call.machine, rest)
+
+    async def execute_late(self, request: events.Request) -> None:
+        call = LateCall(self._backends[request.get("backend", "")], request)
+        call.recorder, call.traceparent = self.recorder, self._traceparent
+        with contextlib.suppress(Unfinished):
+            await self._forward(call, 0, None)
+
+    def _begin_preparing(self, first: Message | None) -> None:
+        if self._state.phase is Phase.UNPREPARED:
+            self._state.step("prepare")
+            self.spawn(self._prepare(first))
+
+    async def _prepare(self, first: Message | None) -> None:
+        failure = await _failure_of(self._prepare_run(first))
+        if self._state.phase is not Phase.ENDING:
+            self._state.step("fail" if failure else "prepared")
+            waiting, self._waiting = self._waiting, []
+            self._take_again(waiting, failure)
+
+    def _take_again(self, calls: list[ActiveCall], failure: Exception | None) -> None:
+        if isinstance(failure, InputError):
+            self._turn_away(calls, str(failure), str(failure))
+        elif failure:
+            self._turn_away(calls, f"The run could not be prepared: {failure!r}", "Internal error.")
+        else:
+            for call in calls:
+                self.take(call)
+
+    def _turn_away(self, calls: list[ActiveCall], reason: str, text: str) -> None:
+        self.recorder.problem("setup_failed", reason)
+        for call in calls:
+            call.answer_unrecorded(wire.failure(call.id, text))
+
+    def _is_ending(self) -> bool:
+        sharing = self.recorder.sharing
+        return self._state.phase is Phase.ENDING or bool(sharing and sharing.ending)
+
+    def _hold(self, call: ActiveCall) -> None:
+        """Once a run is ending, a call would miss the last state, or mix with teardown."""
+        if not self.recorder.sharing or (self._state.ended and not self.successor):
+            call.answer_unrecorded(wire.failure(call.id, wire.STOPPED))
+            return
+        if not self._held:
+            self._holding = asyncio.create_task(self._release_held())
+        self._held.append(call)
+
+    async def _release_held(self) -> None:
+        await self.recorder.until(lambda: self._state.ended or not self._is_ending())
+        ended = self._state.ended
+        failure = await _failure_of(self.successor()) if ended and self.successor else None
+        held, self._held = self._held, []
+        self._take_again(held, failure)
+        self.recorder.changes.notify()
+
+    def hand_over(self, successor: Relay) -> None:
+        """The name's next run takes the calls that were held for it, and sees the rest out."""
+        self.tasks |= successor.tasks
+        successor.tasks = self.tasks
+        held, self._held = self._held, []
+        for call in held:
+            successor.take(call)
+
+    async def settle(self, *, patiently: bool) -> bool:
+        """Take no more calls, and be done with those under way. Says if the run was prepared."""
+        state = self._state
+        if patiently:
+            self._begin_preparing(None)  # Without a call there is still a state to grade.
+            await self.recorder.until(lambda: state.phase is not Phase.PREPARING)
+        prepared = state.phase is _SERVING
+        state.step("end")
+        if patiently:
+            named = self.recorder.sharing is not None
+            await self.recorder.until(
+                lambda: not (self.tasks or (named and state.writing)), _LAST_WRITES
+            )
+        await self._stop(*self.tasks)
+        if waiting := self._waiting:
+            self._waiting = []
+            self._turn_away(waiting, "The run had to end before set-up was done.", wire.STOPPED)
+        return prepared
+
+    async def stop(self) -> None:
+        self._held = []
+        await self._stop(*self.tasks, *filter(None, [self._holding]))
+        if self._state.phase is Phase.PREPARING:
+            self._state.step("fail")
+
+    @staticmethod
+    async def _stop(*tasks: asyncio.Task[object]) -> None:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _text_result(text: str, *, failed: bool) -> JsonObject:
+    return {"content": [{"type": "text", "text": text}], "isError": failed}
+
+
+async def _failure_of(work: Awaitable[object]) -> Exception | None:
+    try:
+        await work
+    except Exception as error:
+        return error
+    return None

@@ -17,6 +17,12 @@ def is_modern(protocol: str | None) -> bool:
     return protocol is not None and protocol >= MODERN
 
 
+def is_interim(result: JsonObject) -> bool:
+    return result.get("resultType") in ("input_required", "task") or (
+        "content" not in result and isinstance(result.get("task"), dict)
+    )
+
+
 def matches(tool: str, globs: Iterable[str]) -> bool:
     return any(fnmatchcase(tool, glob) for glob in globs)
 
@@ -58,10 +64,7 @@ class Reply:
     @property
     def interim(self) -> bool:
         """The call is not finished: the backend wants more input, or has started a task."""
-        result = self.result or {}
-        return result.get("resultType") in ("input_required", "task") or (
-            "content" not in result and isinstance(result.get("task"), dict)
-        )
+        return is_interim(self.result or {})
 
     @property
     def text(self) -> str:

@@ -6,9 +6,11 @@ import contextlib
 import errno
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from lostreply.record.events import Event
+from lostreply.record.jsonio import Json
 from lostreply.record.platform import BINARY
 from lostreply.record.reader import (
     FAILED_MARK,
@@ -72,6 +74,7 @@ class Journal:
     def __init__(self, folder: Path, redactor: Redactor, cork: Cork) -> None:
         self.folder = folder
         self.failure: str | None = None
+        self.on_failure: Callable[[], None] = lambda: None
         self.listeners: list[Callable[[bytes, bool], None]] = []
         self._redactor = redactor
         self._cork = cork
@@ -97,10 +100,11 @@ class Journal:
     def is_empty(self) -> bool:
         return not self._seen
 
-    def append(self, *events: StoredEvent) -> None:
+    def append(self, events: Iterable[Event]) -> None:
         if self._fd is None:
             return
         idle = not self._lines
+        event: Json
         for event in events:
             try:
                 line = self._redactor.line(event)
@@ -150,6 +154,7 @@ class Journal:
 
     def _fail(self, error: OSError) -> None:
         self.failure = f"The record could not be written: {error.strerror}."
+        self.on_failure()
         self.close()
         with contextlib.suppress(OSError):
             # An empty file needs no space, so its name carries the reason.

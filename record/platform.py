@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import os
 import signal
 import stat
@@ -48,19 +47,6 @@ def on_stop_signals(callback: Callable[[], object]) -> None:
             loop.add_signal_handler(number, callback)
         except NotImplementedError:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback))
-
-
-@functools.cache
-def reuse_freed_memory() -> None:
-    """glibc gives large blocks back at once, and faulting them in again costs more than copying."""
-    if sys.platform == "linux":
-        import ctypes
-
-        trim_threshold, mmap_threshold = -1, -3
-        with contextlib.suppress(AttributeError, OSError):  # Another C library.
-            mallopt = ctypes.CDLL(None).mallopt
-            mallopt(mmap_threshold, 32 * 2**20)
-            mallopt(trim_threshold, 64 * 2**20)
 
 
 def allow_open_files(count: int) -> None:
@@ -139,44 +125,6 @@ def writer_has_closed(fd: int) -> bool:
     poller = select.poll()
     poller.register(fd, select.POLLHUP | getattr(select, "POLLRDHUP", 0))
     return bool(poller.poll(0))
-
-
-class FolderLock:
-    """A lock between processes that dies with its holder. On POSIX it leaves no file behind."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._release: Callable[[], None] | None = None
-
-    def acquire(self, *, wait: bool = True) -> bool:
-        if sys.platform != "win32":
-            import fcntl
-
-            fd = os.open(self._folder, os.O_RDONLY)
-            try:
-                fcntl.flock(fd, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            except OSError as error:
-                os.close(fd)
-                if isinstance(error, BlockingIOError):
-                    return False
-            else:
-                self._release = lambda: os.close(fd)
-                return True
-        # Windows and some network file systems cannot lock a folder.
-        import filelock
-
-        lock = filelock.FileLock(self._folder / ".lock")
-        try:
-            lock.acquire(blocking=wait)
-        except filelock.Timeout:
-            return False
-        self._release = lock.release
-        return True
-
-    def release(self) -> None:
-        release, self._release = self._release, None
-        if release:
-            release()
 
 
 def same_file(one: int, other: int) -> bool:

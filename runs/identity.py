@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from lostreply.record.errors import InputError
+
 _SCRATCH = ".scratch"
 
 
@@ -36,9 +38,12 @@ class Identity:
         return out / _SCRATCH / self.scratch
 
     def make_scratch(self, out: Path) -> None:
-        while not self.scratch_in(out).is_dir():
-            with contextlib.suppress(FileNotFoundError):  # Another run has just tidied up.
-                self.scratch_in(out).mkdir(parents=True, exist_ok=True)
+        try:
+            while not self.scratch_in(out).is_dir():
+                with contextlib.suppress(FileNotFoundError):  # Another run has just tidied up.
+                    self.scratch_in(out).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write here: {error.strerror}.", str(out)) from None
 
     def keep_scratch(self, out: Path) -> None:
         """Move it beside the record."""

@@ -8,8 +8,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lostreply.proxy.backends.client import BackendError
-from lostreply.proxy.relay import Engine
+from lostreply.proxy.client import BackendError
 from lostreply.record.calls import matches
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
@@ -32,18 +31,25 @@ async def started(scenario: Scenario) -> AsyncIterator[Run]:
             await run.close()
 
 
-async def tools_of(engine: Engine) -> dict[str, JsonObject]:
+async def tools_of(run: Run, name: str = "") -> dict[str, JsonObject]:
+    backend = run.routers[name].backend
     try:
-        return {tool["name"]: tool for tool in await engine.voice.tools()}
+        return {tool["name"]: tool for tool in await backend.client.list_tools()}
     except BackendError as error:
-        text = engine.run.masked(engine.connection.start_failure or str(error))
-        raise InputError(text, engine.run.scenario.source) from None
+        text = run.masked(backend.connection.start_failure or str(error))
+        raise InputError(text, run.scenario.source) from None
+
+
+def listed_tools(run: Run) -> dict[str, Collection[str]]:
+    """By backend, the names of its tools, if it has listed them all."""
+    every = {name: router.backend.tools for name, router in run.routers.items()}
+    return {name: tools.listed for name, tools in every.items() if tools.complete}
 
 
 async def list_tools(scenario: Scenario) -> dict[str, list[JsonObject]]:
     """By backend, hidden tools included. No tool is called, and no record is left."""
     async with started(scenario) as run:
-        return {name: [*(await tools_of(each)).values()] for name, each in run.engines.items()}
+        return {name: [*(await tools_of(run, name)).values()] for name in scenario.backends}
 
 
 async def require_started(scenario: Scenario, record: Record) -> None:

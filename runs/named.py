@@ -6,7 +6,6 @@ part, and holds what the record must not: the redaction key, the originals, and 
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import hashlib
 import os
@@ -14,12 +13,15 @@ import shutil
 from collections.abc import AsyncIterator
 from dataclasses import asdict
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote, unquote
 
+from lostreply.proxy.changes import OTHER_PROCESSES, Changes
 from lostreply.record import platform
 from lostreply.record.errors import InputError
 from lostreply.record.files import write_atomically
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, loads
+from lostreply.record.locks import locked
 from lostreply.record.reader import RECORD_FILE
 from lostreply.record.redaction import Redactor
 from lostreply.runs.identity import Identity, remove_if_empty
@@ -28,7 +30,9 @@ OPEN = ".open"
 _POINTER = "run.json"
 _ORIGINALS = "originals.jsonl"
 _FINISH = "finish.json"
-_ENDING = "ending"
+_LOCK = ".lock"
+_ENDING = "ending.lock"
+_TURN = "turn.lock"
 
 
 def open_names(out: Path) -> list[str]:
@@ -48,20 +52,21 @@ class NamedRunStore:
         self.name = name
         self._out = out
         self._home = out / OPEN / quote(name, safe="")
-        self._lock = platform.FolderLock(out)
+        self._lock: BinaryIO | None = None
         self._member = f"{os.getpid()}-{os.urandom(4).hex()}"
         self._originals_read = 0
         self._hosts = False
-        self._ending: platform.FolderLock | None = None
+        self._ending: BinaryIO | None = None
         self.private = self._home
         """A folder for this run alone: the name's next run gets another."""
 
     def lock(self) -> None:
         with contextlib.suppress(FileNotFoundError):  # The folder was deleted under us.
-            self._lock.acquire()
+            self._lock = locked(self._out / _LOCK)
 
     def unlock(self) -> None:
-        self._lock.release()
+        if self._lock:
+            self._lock.close()
 
     def _pointer(self) -> JsonObject | None:
         try:
@@ -154,26 +159,23 @@ class NamedRunStore:
 
     def claim_ending(self) -> bool:
         """Become the one process that ends the run. The caller holds the lock."""
-        lock = platform.FolderLock(self.private / _ENDING)
-        with contextlib.suppress(OSError):  # Without room for the claim, it must still end.
-            (self.private / _ENDING).mkdir(exist_ok=True)
-            if not lock.acquire(wait=False):
-                return False
-        self._ending = lock
-        return True
+        try:
+            self._ending = locked(self.private / _ENDING, wait=False)
+        except OSError:
+            return True  # Without room for the claim, it must still end.
+        return self._ending is not None
 
     def drop_claim(self) -> None:
         if self._ending:
-            self._ending.release()
+            self._ending.close()
 
     @property
     def ending(self) -> bool:
         """Whether a live process has claimed that. The caller holds the lock."""
-        if not os.path.isdir(self.private / _ENDING):
+        if not os.path.exists(self.private / _ENDING):
             return False
-        lock = platform.FolderLock(self.private / _ENDING)
-        free = lock.acquire(wait=False)
-        lock.release()
+        if free := locked(self.private / _ENDING, wait=False):
+            free.close()
         return not free
 
     def _remove(self) -> None:
@@ -183,14 +185,15 @@ class NamedRunStore:
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        lock = platform.FolderLock(self.private)
-        try:
-            with contextlib.suppress(FileNotFoundError):  # The run has ended.
-                while not lock.acquire(wait=False):
-                    await asyncio.sleep(0.005)
+        with contextlib.ExitStack() as held:
+
+            def taken() -> bool:
+                file = locked(self.private / _TURN, wait=False)
+                return bool(file and held.enter_context(file))
+
+            with contextlib.suppress(OSError):  # The run has ended, or the disk is full.
+                await Changes().until(taken, look_every=OTHER_PROCESSES)
             yield
-        finally:
-            lock.release()
 
     def keep_original(self, stand_in: str, value: Json) -> None:
         with contextlib.suppress(OSError), (self.private / _ORIGINALS).open("ab") as file:

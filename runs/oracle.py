@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from lostreply.grading.expectation import derive
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record
 from lostreply.record.jsonio import Json, JsonObject
@@ -34,12 +33,13 @@ async def play(run: Run, steps: Iterable[Step]) -> dict[str, Json]:
     results: dict[str, Json] = {}
     async with contextlib.AsyncExitStack() as stack:
         clients = {
-            name: await stack.enter_async_context(LocalClient(run, name)) for name in run.engines
+            name: await stack.enter_async_context(run.client(name))
+            for name in run.scenario.backends
         }
         for step in steps:
             arguments = resolve_steps(run.expand(step.arguments), results)
             reply = await clients[step.backend].call(step.tool, arguments)
-            if not run.engines[step.backend].apply_error_when(reply).ok:
+            if not clients[step.backend].succeeded(reply):
                 text = f"the oracle's call of {step.tool} failed: {run.masked(reply.text)}"
                 raise InputError(text, run.scenario.source)
             if step.name:
@@ -51,8 +51,13 @@ async def derive_expectation(scenario: Scenario, *, allow_shared: bool = False) 
     """Its redacted fields are in the clear: each run masks them with its own key."""
     refuse_shared(scenario, "`expect: oracle`", allow_shared)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as out:
-        run = Run(replace(scenario, limits=Limits()), Path(out), control=True, traced=False)
-        run.redactor.on_hash = lambda stand_in, value: None  # Has it keep the originals.
+        run = Run(
+            replace(scenario, limits=Limits()),
+            Path(out),
+            control=True,
+            traced=False,
+            keeps_originals=True,
+        )
         await run.start()
         try:
             run.open()
@@ -64,5 +69,5 @@ async def derive_expectation(scenario: Scenario, *, allow_shared: bool = False) 
     if record.problems or not record.has_state:
         why = record.problems[0].message if record.problems else "The backend has no `state:`."
         raise InputError(f"`expect: oracle` could not be worked out. {why}", scenario.source)
-    expectation: JsonObject = run.redactor.restored(derive(record), aliases=False)
+    expectation: JsonObject = run.unmasked(derive(record), aliases=False)
     return expectation

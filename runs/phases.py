@@ -5,118 +5,171 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lostreply.proxy.backends.client import BackendError
+from lostreply.proxy.backends.running import RunningBackend
+from lostreply.proxy.client import BackendError
+from lostreply.proxy.interceptors.capture import CaptureInterceptor
+from lostreply.proxy.interceptors.late_commit import LateCommitInterceptor
+from lostreply.proxy.protocol.wire import Message
+from lostreply.proxy.recorder import Recorder
+from lostreply.proxy.router import record_tools
+from lostreply.record import events
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json
-from lostreply.scenario.model import Step
+from lostreply.runs.backends import Backends
+from lostreply.scenario.model import Scenario, Step
 from lostreply.scenario.variables import resolve_steps
 
 if TYPE_CHECKING:
-    from lostreply.proxy.relay import Engine
-    from lostreply.runs.overlap import Presence
-    from lostreply.runs.run import Run
-
-
-async def prepare(run: Run) -> None:
-    """List the tools; and, once for the whole run, set up and take the first state."""
-    ledger = run.ledger
-    for engine in run.engines.values():
-        if engine.started:
-            await list_tools(engine)
-    async with run.keeper.turn():
-        with ledger:
-            joined = ledger.ready
-        if joined:
-            await run.keeper.check_joined()
-            return
-        for presence in _presences(run):
-            presence.enter(named=run.share is not None)
-        for engine in run.engines.values():
-            await _perform(engine, engine.connection.launch.backend.setup, "setup")
-        await run.keeper.begin()
-        ledger.note("ready")
-
-
-async def list_tools(engine: Engine) -> None:
-    # A server that will not list its tools may still answer calls.
-    with contextlib.suppress(BackendError):
-        engine.tools.learn(await engine.voice.tools())
-        engine.tools.complete = True
-    engine.record_tools()
-
-
-async def conclude(run: Run, within: float | None) -> None:
-    """Late commits, the final state, plug-in checks and teardown."""
-    try:
-        async with asyncio.timeout(within):
-            await run.late.commit(everything=True)
-            await run.keeper.capture(None)
-            _run_checks(run)
-            for engine in run.engines.values():
-                await _perform(engine, engine.connection.launch.backend.teardown, "teardown")
-    except TimeoutError:
-        if run.ledger.deferred or run.ledger.running_writes or run.ledger.uncaptured_writes:
-            text = "The final state could not be read before the process had to end."
-            run.problem("probe_failed", "environment", text)
-        if any(backend.teardown for backend in run.scenario.backends.values()):
-            text = "Teardown was not done when the process had to end."
-            run.problem("teardown_failed", "environment", text)
-    if any([presence.leave() for presence in _presences(run)]):  # noqa: C419 (leave them all)
-        text = "Another run used the same shared backend meanwhile, so its changes are mixed in."
-        run.problem("overlap", "environment", text)
-
-
-def _presences(run: Run) -> list[Presence]:
-    watched = [name for name in run.keeper.probed if run.scenario.backends[name].shared]
-    if not watched:
-        return []
+    from lostreply.proxy.backends.replica import Replica
     from lostreply.runs.overlap import Presence
 
-    launches = (run.engines[name].connection.launch for name in watched)
-    return [Presence(run.out, launch.backend, run.scratch.name) for launch in launches]
 
+class Phases:
+    def __init__(
+        self,
+        scenario: Scenario,
+        out: Path,
+        backends: Backends,
+        recorder: Recorder,
+        capture: CaptureInterceptor,
+    ) -> None:
+        self.only_relays = not _needs_more_than_relaying(scenario)
+        self.on_prepared: Callable[[], None] = lambda: None
+        self._scenario, self._out, self._backends = scenario, out, backends
+        self._recorder, self._capture = recorder, capture
+        self._replicas: list[Replica] = []
 
-async def _perform(engine: Engine, steps: Iterable[Step], phase: str) -> None:
-    results: dict[str, Json] = {}
-    for step in steps:
-        try:
-            await engine.start()
-            arguments = resolve_steps(step.arguments, results)
-            reply = engine.apply_error_when(await engine.voice.call(step.tool, arguments))
-            if not reply.ok:
-                raise BackendError(reply.text)
-        except (BackendError, InputError) as error:
-            text = f"The {phase} call {step.tool} failed: {error}"
-            engine.run.problem(f"{phase}_failed", "environment", text)
-            if phase == "setup":
+    def carry_on_from(self, earlier: Phases) -> None:
+        self.only_relays, self.on_prepared = earlier.only_relays, earlier.on_prepared
+
+    async def prepare(self, first: Message | None) -> None:
+        """What must be done before the `first` call goes to a backend."""
+        for backend in self._backends.values() if first else ():
+            backend.client.prefer_modern = first is not None and first.version is not None
+        if not self.only_relays:
+            await self._set_up()
+        for name, declared in () if self._replicas else self._scenario.backends.items():
+            if declared.replica:
+                from lostreply.proxy.backends.replica import Replica
+
+                self._replicas.append(Replica(self._backends[name], declared, self._recorder))
+                self._backends[name].replica = self._replicas[-1]
+        self.on_prepared()
+
+    async def _set_up(self) -> None:
+        """List the tools; and, once for the whole run, set up and take the first state."""
+        recorder = self._recorder
+        for backend in self._backends.values():
+            if backend.started:
+                await backend.learn_tools()
+                record_tools(backend, recorder)
+        async with self._capture.turn():
+            with recorder:
+                joined = recorder.state.ready
+            if joined:
+                if self._may_keep_state_in_memory():
+                    await self._capture.check_joined()
                 return
-        else:
-            if step.name:
-                results[step.name] = reply.data
+            for presence in self._presences():
+                presence.enter(named=recorder.sharing is not None)
+            for backend in self._backends.values():
+                await self._perform(backend, backend.launch.backend.setup, "setup")
+            await self._capture.begin()
+            recorder.append(events.ready(now()))
 
+    def _may_keep_state_in_memory(self) -> bool:
+        backends = self._scenario.backends.values()
+        return any(b.command and b.state and b.state.tool and not b.uses_run_dir for b in backends)
 
-def _run_checks(run: Run) -> None:
-    """A plug-in's code may not be there when the record is graded, so its result is recorded."""
-    checks = [check for check in run.scenario.checks if check.plugin]
-    if not checks or not run.ledger.journal.is_open:
-        return
-    from lostreply.record.clock import now
-    from lostreply.record.history import End, Record
-    from lostreply.scenario.checks import CHECKS
-
-    record = Record.load(run.folder)
-    record.end = End(now(), "finished", run.answer, {})
-    for check in checks:
+    async def conclude(
+        self, late: LateCommitInterceptor, answer: str | None, within: float | None
+    ) -> None:
+        """Late commits, the final state, plug-in checks and teardown."""
+        problem, state = self._recorder.problem, self._recorder.state
         try:
-            with contextlib.redirect_stdout(sys.stderr):
-                outcome = CHECKS.get(check.plugin or "")(record, check.options)
-            if not isinstance(outcome, bool | str):
-                raise TypeError(f"it returned {outcome!r:.40}, not True, False or a message")
-            passed: bool | None = outcome is True
-            message = outcome if isinstance(outcome, str) else ""
-        except Exception as error:
-            passed, message = None, f"{type(error).__name__}: {error}"
-        run.ledger.note("check", id=check.id, passed=passed, message=message)
+            async with asyncio.timeout(within):
+                await late.commit(everything=True)
+                await self._capture.capture(None)
+                self._run_checks(answer)
+                for backend in self._backends.values():
+                    await self._perform(backend, backend.launch.backend.teardown, "teardown")
+        except TimeoutError:
+            if state.deferred or not state.captured:
+                text = "The final state could not be read before the process had to end."
+                problem("probe_failed", text)
+            if any(backend.teardown for backend in self._scenario.backends.values()):
+                problem("teardown_failed", "Teardown was not done when the process had to end.")
+        if any([each.leave() for each in self._presences()]):  # noqa: C419 (leave them all)
+            text = (
+                "Another run used the same shared backend meanwhile, so its changes are mixed in."
+            )
+            problem("overlap", text)
+
+    async def close(self) -> None:
+        while self._replicas:
+            await self._replicas.pop().close()
+
+    def _presences(self) -> list[Presence]:
+        probed = self._capture.probed.items()
+        watched = [each.launch for name, each in probed if self._scenario.backends[name].shared]
+        if not watched:
+            return []
+        from lostreply.runs.overlap import Presence
+
+        return [Presence(self._out, launch.backend, launch.scratch.name) for launch in watched]
+
+    async def _perform(self, backend: RunningBackend, steps: Iterable[Step], phase: str) -> None:
+        results: dict[str, Json] = {}
+        for step in steps:
+            try:
+                reply = await backend.call(step.tool, resolve_steps(step.arguments, results))
+                if not reply.ok:
+                    raise BackendError(reply.text)
+            except (BackendError, InputError) as error:
+                text = f"The {phase} call {step.tool} failed: {error}"
+                self._recorder.problem(f"{phase}_failed", text)
+                if phase == "setup":
+                    return
+            else:
+                if step.name:
+                    results[step.name] = reply.data
+
+    def _run_checks(self, answer: str | None) -> None:
+        """A plug-in may be absent when the record is graded, so its result is recorded."""
+        checks = [check for check in self._scenario.checks if check.plugin]
+        if not checks or not self._recorder.journal.is_open:
+            return
+        from lostreply.record.history import End, Record
+        from lostreply.scenario.checks import CHECKS
+
+        record = Record.load(self._recorder.journal.folder)
+        record.end = End(now(), "finished", answer, {})
+        for check in checks:
+            try:
+                with contextlib.redirect_stdout(sys.stderr):
+                    outcome = CHECKS.get(check.plugin or "")(record, check.options)
+                if not isinstance(outcome, bool | str):
+                    raise TypeError(f"it returned {outcome!r:.40}, not True, False or a message")
+                passed: bool | None = outcome is True
+                message = outcome if isinstance(outcome, str) else ""
+            except Exception as error:
+                passed, message = None, f"{type(error).__name__}: {error}"
+            self._recorder.append(events.check(now(), check.id, passed, message))
+
+
+def _needs_more_than_relaying(scenario: Scenario) -> bool:
+    backends = scenario.backends.values()
+    return bool(
+        scenario.source
+        or scenario.task
+        or scenario.faults
+        or scenario.checks
+        or scenario.report_outcome
+        or scenario.limits.calls is not None
+        or any(b.world or b.state or b.setup or b.teardown or b.hide for b in backends)
+    )

@@ -1,4 +1,7 @@
-"""A run: one scenario, its backends and its record, from the first call to the verdict."""
+"""A run: one scenario, its backends and its record, from the first call to the verdict.
+
+This assembles the parts. Its public methods are all that agents, experiments and the sidecar use.
+"""
 
 from __future__ import annotations
 
@@ -6,43 +9,58 @@ import asyncio
 import contextlib
 import os
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lostreply.proxy.backends.base import Launch
-from lostreply.proxy.core.admission import POLL, Admission
-from lostreply.proxy.core.state import Ledger, OpenCall
-from lostreply.proxy.interceptors.capture import StateKeeper
-from lostreply.proxy.interceptors.late_commit import LateCommits
+from lostreply.proxy.changes import Changes
+from lostreply.proxy.core.admission import Admission
+from lostreply.proxy.core.life_cycle import Phase
+from lostreply.proxy.core.state import RunState
+from lostreply.proxy.interceptors.capture import CaptureInterceptor
+from lostreply.proxy.interceptors.fault import FaultInterceptor
+from lostreply.proxy.interceptors.late_commit import LateCommitInterceptor
+from lostreply.proxy.interceptors.prime import PrimeInterceptor
 from lostreply.proxy.protocol import wire
-from lostreply.proxy.protocol.wire import Message
-from lostreply.proxy.relay import Engine
-from lostreply.record import versions
+from lostreply.proxy.recorder import Recorder
+from lostreply.proxy.relay import Relay
+from lostreply.proxy.router import Router, record_tools
+from lostreply.record import events
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.journal import Cork, Watcher
-from lostreply.record.jsonio import JsonObject, dumps
-from lostreply.record.redaction import Redactor
-from lostreply.record.release import VERSION
-from lostreply.runs import phases, secrets, tracing
+from lostreply.record.jsonio import Json, JsonObject, dumps
+from lostreply.record.redaction import Redactor, map_strings
+from lostreply.runs import secrets, tracing
+from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
+from lostreply.runs.phases import Phases
 from lostreply.scenario.document import to_document
-from lostreply.scenario.model import Backend, Scenario
+from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import expand
 
 if TYPE_CHECKING:
-    from lostreply.proxy.backends.replica import Replica
-    from lostreply.record.history import Owner
+    from lostreply.proxy.fronts.local import LocalClient
+    from lostreply.proxy.interceptors.base import Interceptor
     from lostreply.record.verdict import Verdict
     from lostreply.runs.named import NamedRunStore
 
 
-class Run:
-    """With a `name` it is shared between processes, and after `finish` becomes the next run.
+class Status(NamedTuple):
+    rules: list[JsonObject]
+    """Those in force, or before the first call those that will be."""
+    seconds_left: float | None
+    """Of the rules' ttl."""
+    faults_on: bool
+    timed_commits: list[int]
+    """The calls whose late commit waits for its time."""
+    capturing: bool
+    write_failure: str | None
 
-    Unless it is `once`. A `run_id` that is a function names each of those runs.
-    """
+
+class Run:
+    """It is never used twice. With a `name`, processes share it, and a `Series` follows it up."""
 
     def __init__(
         self,
@@ -51,93 +69,108 @@ class Run:
         *,
         seed: int = 0,
         control: bool = False,
-        run_id: str | Callable[[], str] | None = None,
+        run_id: str | None = None,
         labels: JsonObject | None = None,
         expectation: JsonObject | None = None,
         name: str | None = None,
         joins_any: bool = False,
-        once: bool = False,
+        after: Run | None = None,
         tokens: Iterable[str] = (),
         limit: int = wire.MESSAGE_LIMIT,
         traced: bool = True,
+        watchers: Iterable[Watcher] = (),
+        changes: Changes | None = None,
+        interceptors: Iterable[Interceptor] = (),
+        keeps_originals: bool = False,
+        replays: JsonObject | None = None,
     ) -> None:
-        self.scenario = scenario
-        self.out = out.resolve()
-        self.seed = seed
-        self.control = control
-        self.cork = Cork()
-        self.over_budget = asyncio.Event()
-        self.answer: str | None = None
-        self.limit = limit
-        self.on_prepared: Callable[[], None] = lambda: None
-        self.share: NamedRunStore | None = None
+        """`interceptors` stand behind the faults. `replays` is the header of a run to repeat."""
+        self.scenario, self.out, self.seed = scenario, out.resolve(), seed
+        self._control, self._labels, self._expectation = control, labels or {}, expectation
+        document, identity = to_document(scenario), Identity.new(run_id)
+        self._store: NamedRunStore | None = after._store if after else None
         if name is not None:
             from lostreply.runs.named import NamedRunStore
 
-            self.share = NamedRunStore(self.out, name)
-        self._labels = labels or {}
-        self._expectation = expectation
-        self._document = to_document(scenario)
-        self._joins_any = joins_any
-        self.renews = name is not None and not once
-        self._renewing = asyncio.Lock()
-        self._next_id = run_id if callable(run_id) else lambda: None
-        self._tokens = tuple(tokens)
-        self._switched_off = False
-        self.admission = Admission(self)
-        self._replicas: list[Replica] = []
-        self.feed = tracing.feed() if traced else None
-        self._watchers: list[Watcher] = [self.feed.listener] if self.feed else []
-        self._begin(run_id() if callable(run_id) else run_id)
-        self.late = LateCommits(self)
-        self.keeper = StateKeeper(self)
-        reads = _named_as_reads(scenario.faults)
+            self._store = self._store or NamedRunStore(self.out, name)
+            identity = self._store.join(identity, None if joins_any else document)
+        self._identity, self.id = identity, identity.run
+        self._canary: str = (replays or {}).get("canary", identity.canary)
+        self.folder, self.scratch = self.out / identity.run, identity.scratch_in(self.out)
+
+        redactor = Redactor(identity.key.encode(), scenario.redact)
+        if self._store or keeps_originals:
+            redactor.on_hash = self._store.keep_original if self._store else lambda *_: None
+        secrets.teach(redactor, scenario, document, self.scratch, tuple(tokens))
+        replicated = any(backend.replica for backend in scenario.backends.values())
+        state = self._state = RunState(seed, keep_writes=replicated)
+        self.changes: Changes = after.changes if after else changes or Changes()
+        self._cork: Cork = after._cork if after else Cork()
+        recorder = Recorder(self.folder, state, redactor, self._cork, self.changes, self._store)
+        self._recorder = recorder
+        feed = tracing.feed() if traced else None
+        recorder.journal.listeners = [
+            each() for each in (*([feed.listener] if feed else []), *watchers)
+        ]
         try:
-            self.engines = {
-                name: Engine(self, name, self._launch(name, backend), reads)
-                for name, backend in scenario.backends.items()
-            }
+            self._launches = self._launches_for(document, limit)
         except InputError:
             self._tidy()
             raise
+        self._backends: Backends = after._backends if after else Backends(self._launches)
+        backends = self._backends
+        for connection in backends.connections:
+            connection.on_problem = recorder.problem
 
-    def _begin(self, run_id: str | None) -> None:
-        identity = Identity.new(run_id)
-        if self.share:
-            identity = self.share.join(identity, None if self._joins_any else self._document)
-        self._identity = identity
-        self.id, self.canary = identity.run, identity.canary
-        self.folder, self.scratch = self.out / identity.run, identity.scratch_in(self.out)
-        self.redactor = Redactor(identity.key.encode(), self.scenario.redact)
-        self.redactor.on_hash = self.share.keep_original if self.share else None
-        secrets.teach(self.redactor, self.scenario, self._document, self.scratch, self._tokens)
-        replicated = any(backend.replica for backend in self.scenario.backends.values())
-        self.ledger = Ledger(
-            self.folder,
-            self.redactor,
-            self.cork,
-            seed=self.seed,
-            share=self.share,
-            keep_writes=replicated,
-        )
-        self.ledger.journal.listeners = [watcher() for watcher in self._watchers]
-        self._rules = [] if self.control else list(self.scenario.faults)
-        self.admission.prepared = not self.admission.active
-        self._early_problems: list[JsonObject] = []
+        admission = Admission(state, limit=scenario.limits.calls, reports=scenario.report_outcome)
+        capture = CaptureInterceptor(recorder, backends)
+        phases = self._phases = Phases(scenario, self.out, backends, recorder, capture)
+        traceparent = feed.traceparent if feed else None
+        relay = Relay(recorder, backends, admission, self.open, phases.prepare, traceparent)
+        late = LateCommitInterceptor(recorder, relay.execute_late, relay.spawn, timed=not replays)
+        fault = FaultInterceptor(recorder, backends, self._canary, late.defer)
+        prime = PrimeInterceptor(recorder, backends)
+        relay.intercept_with([late, fault, *interceptors, prime, capture])
+        self._relay, self._late = relay, late
+        self._concluding = asyncio.Lock()
+        self._switched_off: bool = after._switched_off if after else False
+        self._take_for_reads(scenario.faults)
+        if after:
+            phases.carry_on_from(after._phases)
+        else:
+            self._route_here()
 
-    def _launch(self, name: str, backend: Backend) -> Launch:
-        index = list(self.scenario.backends).index(name)
-        database = self.share.private / f"{index}.sqlite" if self.share else None
-        launched = self.expand(backend)
-        if b"${RUN_DIR" in dumps(self._document):
-            try:
-                self._identity.make_scratch(self.out)
-            except OSError as error:
-                raise InputError(f"cannot write here: {error.strerror}.", str(self.out)) from None
-        return Launch(launched, self.scenario.folder, self.task, database, self.limit, self.cork)
+    def _launches_for(self, document: JsonObject, limit: int) -> dict[str, Launch]:
+        launches = {
+            name: Launch(
+                self.expand(backend),
+                self.scenario.folder,
+                self.task,
+                self._store.private / f"{index}.sqlite" if self._store else None,
+                limit,
+                self._cork,
+                self.changes,
+                self.scratch,
+            )
+            for index, (name, backend) in enumerate(self.scenario.backends.items())
+        }
+        if b"${RUN_DIR" in dumps(document):
+            self._identity.make_scratch(self.out)
+        return launches
 
-    def expand(self, value: Any, scratch: Path | None = None) -> Any:
-        return expand(value, ChainMap({"RUN_DIR": str(scratch or self.scratch)}, os.environ))
+    def _route_here(self) -> None:
+        for router in self.routers.values():
+            router.relay = self._relay
+
+    def expand(self, value: Any) -> Any:
+        return expand(value, ChainMap({"RUN_DIR": str(self.scratch)}, os.environ))
+
+    def masked(self, text: str) -> str:
+        return self._recorder.redactor.text(text)
+
+    def unmasked(self, value: Json, *, aliases: bool = True) -> Json:
+        """Redacted fields come back only in a run that is named or `keeps_originals`."""
+        return self._recorder.redactor.restored(value, aliases=aliases)
 
     @property
     def task(self) -> str:
@@ -150,169 +183,177 @@ class Run:
 
         return root(self._identity.trace_id).traceparent
 
-    def watch(self, watcher: Watcher) -> None:
-        """Follow the record, and a shared run's next ones. Call this before `open`."""
-        self._watchers.append(watcher)
-        self.ledger.journal.listeners.append(watcher())
+    @property
+    def routers(self) -> Mapping[str, Router]:
+        """By backend, what a front is given."""
+        return self._backends.routers
 
-    def masked(self, text: str) -> str:
-        return self.redactor.text(text)
+    def client(self, backend: str = "", protocol: str = wire.LEGACY) -> LocalClient:
+        from lostreply.proxy.fronts.local import LocalClient
+
+        return LocalClient(self.routers[backend], protocol)
+
+    @property
+    def opened(self) -> bool:
+        return self._state.opened
+
+    @property
+    def ended(self) -> bool:
+        return self._state.ended
+
+    @property
+    def calls(self) -> int:
+        return self._state.calls
+
+    @property
+    def intercepting(self) -> bool:
+        return self._relay.busy
+
+    @property
+    def busy(self) -> bool:
+        return self.intercepting or any(each.busy for each in self._backends.connections)
+
+    @property
+    def only_relays(self) -> bool:
+        """Whether it sends nothing of its own, and so needs no backend at its end."""
+        return self._phases.only_relays
+
+    def status(self) -> Status:
+        with self._recorder:
+            state, at = self._state, now()
+        rules = state.rules if state.opened else list(self.scenario.faults)
+        return Status(
+            rules=[] if state.expired(at) else rules,
+            seconds_left=(state.expires - at) / 1e6
+            if state.expires and state.expires > at
+            else None,
+            faults_on=state.faults_on if state.opened else not self._switched_off,
+            timed_commits=[n for n, each in state.deferred.items() if each["due"] is not None],
+            capturing=bool(state.uncaptured_writes),
+            write_failure=self._recorder.journal.failure,
+        )
 
     async def start(self, only: str | None = None) -> None:
         """Start the backends. With `only`, the others start if set-up or a probe needs them."""
         try:
-            for name, engine in self.engines.items():
+            for name, backend in self._backends.items():
                 if only in (None, name):
-                    await engine.start()
+                    await backend.start()
         except BaseException:
             await self.close()
             raise
 
     def open(self) -> None:
         """Create the record, if that has not been done."""
-        ledger = self.ledger
-        if ledger.opened:
+        state, recorder, scenario = self._state, self._recorder, self.scenario
+        if state.opened:
             return
-        header = {
-            "event": "run",
-            "at": now(),
-            "version": versions.CURRENT["record"],
-            "run": self.id,
-            "lostreply": VERSION,
-            "scenario": secrets.recordable(self.scenario, self.redactor),
-            "source": self.scenario.source,
-            "folder": str(self.scenario.folder),
-            "seed": self.seed,
-            "control": self.control,
-            "rules": self._rules,
-            "canary": self.canary,
-            "trace_id": self._identity.trace_id,
-            "labels": self._labels,
-        } | ({"name": self.share.name} if self.share else {})
-        if file := self.scenario.file:
-            header["file"] = str(file)
-        ledger.fold({"event": "rules", "at": header["at"], "rules": self._expanded(self._rules)})
-        with ledger:
-            ledger.begin(header)
-            if self._expectation is not None and not ledger.ready:
-                masked = secrets.fields_masked(self._expectation, self.redactor)
-                ledger.note("expectation", expect=masked)
-            for engine in self.engines.values():
-                engine.record_tools()
-            for problem in self._early_problems:
-                ledger.note("problem", **problem)
-            if self._switched_off and ledger.faults_on:
-                ledger.note("switch", on=False)
-        if ledger.rules:  # Those of a run that is joined may have been set since it began.
-            self._take_up(ledger.rules)
+        at, rules = now(), [] if self._control else list(scenario.faults)
+        header = events.header(
+            at,
+            self._store.name if self._store else None,
+            str(scenario.file) if scenario.file else None,
+            run=self.id,
+            scenario=secrets.recordable(scenario, recorder.redactor),
+            source=scenario.source,
+            folder=str(scenario.folder),
+            seed=self.seed,
+            control=self._control,
+            rules=rules,
+            canary=self._canary,
+            trace_id=self._identity.trace_id,
+            labels=self._labels,
+        )
+        state.fold(events.rules(at, self._expanded(rules)))
+        with recorder:
+            recorder.open(header)
+            if self._expectation is not None and not state.ready:
+                masked = secrets.fields_masked(self._expectation, recorder.redactor)
+                recorder.append(events.expectation(now(), masked))
+            for backend in self._backends.values():
+                record_tools(backend, recorder)
+            recorder.add_early_problems()
+            if self._switched_off and state.faults_on:
+                recorder.append(events.switch(now(), on=False))
+        if state.rules:  # Those of a run that is joined may have been set since it began.
+            self._take_up_rules()
+        if self.only_relays and not state.ended:
+            state.step("skip")
 
     def _expanded(self, rules: list[JsonObject]) -> list[JsonObject]:
         """A payload may well contain `${...}` of its own, so only the scratch folder goes in."""
-        from lostreply.record.redaction import map_strings
-
         return list(map_strings(rules, lambda text: text.replace("${RUN_DIR}", str(self.scratch))))
 
     def set_rules(self, rules: Iterable[JsonObject], ttl: float | None = None) -> None:
         """Replace the rules. They must be in canonical form, as `expand_rule` gives them."""
         self.open()
-        expires = {} if ttl is None else {"expires": now() + int(ttl * 1e6)}
-        with self._minding_tools():
-            self.ledger.note("rules", rules=self._expanded(list(rules)), **expires)
-        self._take_up(self.ledger.rules)
+        with self._announcing_tool_changes():
+            self._recorder.append(events.rules(now(), self._expanded(list(rules)), ttl))
+        self._take_up_rules()
 
-    def _take_up(self, rules: list[JsonObject]) -> None:
-        for engine in self.engines.values():
-            engine.tools.take_for_reads(_named_as_reads(rules))
-        self.admission.activate()
+    def _take_up_rules(self) -> None:
+        self._take_for_reads(self._state.rules)
+        if self._phases.only_relays:
+            self._phases.only_relays = False
+            self._state.step("first_rules")
+
+    def _take_for_reads(self, rules: Sequence[JsonObject]) -> None:
+        for backend in self._backends.values() if rules else ():
+            backend.tools.take_for_reads(rules)
 
     def switch_faults(self, *, on: bool) -> None:
         """While they are off, the rules count no call and keep their place."""
         self._switched_off = not on
-        with self.ledger, self._minding_tools():
-            if self.ledger.faults_on != on:
-                self.ledger.note("switch", on=on)
+        with self._recorder, self._announcing_tool_changes():
+            if self._state.faults_on != on:
+                self._recorder.append(events.switch(now(), on=on))
 
     @contextlib.contextmanager
-    def _minding_tools(self) -> Iterator[None]:
-        before = self.ledger.tool_changes
+    def _announcing_tool_changes(self) -> Iterator[None]:
+        before = self._state.tool_changes(now())
         yield
-        if self.ledger.tool_changes != before:
-            for engine in self.engines.values():
-                engine.announce_tool_change()
+        if self._state.tool_changes(now()) != before:
+            for backend in self._backends.values():
+                backend.announce_tool_change()
 
-    def problem(self, kind: str, owner: Owner, message: str, calls: Iterable[int] = ()) -> None:
-        problem = {"kind": kind, "owner": owner, "message": message, "calls": list(calls)}
-        if self.ledger.opened:
-            self.ledger.note("problem", **problem)
-        elif problem not in self._early_problems:
-            self._early_problems.append(problem)
+    def problem(self, kind: str, owner: events.Owner, text: str, calls: Iterable[int] = ()) -> None:
+        self._recorder.problem(kind, text, calls, owner)
 
-    def trace_context(self, entry: OpenCall, execution: int) -> JsonObject | None:
-        """What an execution's `_meta` gains, if tracing is on."""
-        parent = self.feed and self.feed.traceparent(entry.call.number, execution, entry.parent)
-        return {"traceparent": parent} if parent else None
+    def report_outcome(self, arguments: JsonObject) -> None:
+        self._recorder.append(events.reported(now(), arguments))
 
-    async def prepare(self, first: Message | None) -> None:
-        """What must be done before the `first` call goes to a backend."""
-        await self.renew()
-        if first:
-            for engine in self.engines.values():
-                engine.voice.prefer_modern = first.version is not None
-        if self.admission.active:
-            await phases.prepare(self)
-        for name, backend in () if self._replicas else self.scenario.backends.items():
-            if backend.replica:
-                from lostreply.proxy.backends.replica import Replica
+    async def commit_late(self, call: int) -> None:
+        await self._late.commit(only=call)
 
-                self._replicas.append(Replica(self.engines[name]))
-                self.engines[name].replica = self._replicas[-1]
+    async def until_over_budget(self) -> None:
+        await self._relay.over_budget.wait()
 
-    async def renew(self) -> None:
-        """If the shared run was finished, have its name stand for a new one."""
-        async with self._renewing:
-            while self.ledger.ended and self.renews:
-                await self._renew()
+    def on_prepared(self, callback: Callable[[], None]) -> None:
+        self._phases.on_prepared = callback
 
-    async def _renew(self) -> None:
-        assert self.share is not None
-        with self.ledger:
-            self.share.end()  # Whoever finished it may have been killed before doing this.
-        self.ledger.journal.close()
-        self.late.stop_timers()
-        while self._replicas:
-            await self._replicas.pop().close()
-        finished = self._identity
-        self._begin(self._next_id())
-        self.admission.prepared = False
-        self.over_budget.clear()
-        for name, engine in self.engines.items():
-            launch = self._launch(name, self.scenario.backends[name])
-            if engine.started:
-                await engine.connection.renew(launch)
-            else:
-                engine.connection.launch = launch
-        finished.keep_scratch(self.out)
-        self.open()
+    def on_call_after_end(self, start_successor: Callable[[], Awaitable[object]]) -> None:
+        self._relay.successor = start_successor if self._store else None
+
+    async def hand_over(self, make: Callable[[Run], Run]) -> Run:
+        """Have the name of this run, which has ended, stand for the one that `make` gives."""
+        assert self._store is not None
+        with self._recorder:
+            self._store.end()  # Whoever finished it may have been killed before doing this.
+        self._recorder.journal.close()
+        self._late.stop_timers()
+        await self._phases.close()
+        successor = make(self)
+        await self._backends.renew(successor._launches)
+        self._identity.keep_scratch(self.out)
+        successor.open()
+        successor._route_here()
+        self._relay.hand_over(successor._relay)
+        return successor
 
     @property
-    def busy(self) -> bool:
-        return self.escorting or any(engine.connection.busy for engine in self.engines.values())
-
-    @property
-    def awaits_first_word(self) -> bool:
-        connections = [engine.connection for engine in self.engines.values()]
-        return not any(each.has_spoken for each in connections) and (
-            self.escorting or any(each.owes_reply for each in connections)
-        )
-
-    @property
-    def escorting(self) -> bool:
-        return self.admission.busy
-
-    @property
-    def needs_backend_at_exit(self) -> bool:
-        """Whether the backends must outlive the client's input."""
-        return self.admission.active
+    def store(self) -> NamedRunStore | None:
+        """What the processes of a named run share."""
+        return self._store
 
     async def conclude(
         self,
@@ -323,57 +364,51 @@ class Run:
         within: float | None = None,
     ) -> None:
         """End the record properly, if there is one."""
-        ledger = self.ledger
-        while True:
-            with ledger:
-                if not ledger.opened or ledger.ended:
+        state, recorder, store = self._state, self._recorder, self._store
+        async with self._concluding:
+            try:
+                await recorder.until(
+                    lambda: not (state.recording and store) or store.claim_ending()
+                )
+                if not state.recording:
                     return
-                if not self.admission.closing and (not self.share or self.share.claim_ending()):
-                    break
-            await asyncio.sleep(POLL)
-        self.answer = answer
-        try:
-            await self.admission.settle(patiently=within is None)
-            if self.admission.prepared:
-                await phases.conclude(self, within)
-            with ledger:
-                told = {"agent": agent} if agent else {}
-                ledger.note("end", reason=reason, answer=answer, **told)
-                ledger.ended = True
-                if self.share:
-                    self.share.drop_claim()
-                    self.share.end()
-            ledger.journal.close()
-        finally:
-            self.admission.closing = False
-            if self.share:
-                self.share.drop_claim()
+                self._late.stop_timers()
+                if await self._relay.settle(patiently=within is None):
+                    await self._phases.conclude(self._late, answer, within)
+                with recorder:
+                    recorder.append(events.end(now(), reason, answer, agent))
+                    if store:
+                        store.drop_claim()
+                        store.end()
+                recorder.journal.close()
+            finally:
+                if state.phase is Phase.ENDING:
+                    state.step("fail")
+                if store:
+                    store.drop_claim()
+                self.changes.notify()
 
     async def close(self, patience: float = 1.0) -> None:
-        """Stop the backends. A shared run stays open for others."""
-        self.late.stop_timers()
-        await self.admission.stop()
-        self.ledger.journal.close()
-        started = (engine for engine in self.engines.values() if engine.started)
-        await asyncio.gather(
-            *(engine.connection.close(patience) for engine in started),
-            *(replica.close() for replica in self._replicas),
-        )
+        """Stop the backends. A named run stays open for others."""
+        self._late.stop_timers()
+        await self._relay.stop()
+        self._recorder.journal.close()
+        await asyncio.gather(self._backends.close(patience), self._phases.close())
         self._tidy()
 
     def _tidy(self) -> None:
-        if self.share:
-            self.share.leave()
-        if self.ledger.opened and (self.ledger.ended or not self.share):
+        if self._store:
+            self._store.leave()
+        if self.opened and (self.ended or not self._store):
             self._identity.keep_scratch(self.out)
-        elif not self.share:
+        elif not self._store:
             self._identity.discard_scratch(self.out)
 
     def grade(self) -> Verdict | None:
         """Grade the record and store the verdict. None if there is no record."""
-        from lostreply.runs.finishing import graded
+        from lostreply.runs.verdicts import graded
 
-        return graded(self.folder, self.ledger.journal.failure) if self.ledger.opened else None
+        return graded(self.folder, self._recorder.journal.failure) if self.opened else None
 
     async def finish(
         self,
@@ -387,12 +422,3 @@ class Run:
         finally:
             await self.close()
         return self.grade()
-
-
-def _named_as_reads(documents: Sequence[JsonObject]) -> tuple[str, ...]:
-    if not documents:
-        return ()
-    from lostreply.faults.rules import parse_rule
-
-    rules = [rule for rule in map(parse_rule, documents) if rule.fault.needs_past]
-    return tuple(glob for rule in rules for glob in rule.tool if glob.strip("*"))

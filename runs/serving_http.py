@@ -12,41 +12,33 @@ from lostreply.proxy.fronts.http.server import listening
 from lostreply.record import platform
 from lostreply.record.errors import InputError
 from lostreply.record.logs import log
-from lostreply.runs.run import Run
-from lostreply.runs.serving import check_rules, start, wind_up
+from lostreply.runs.series import Series
+from lostreply.runs.serving import check_at_exit, on_start_failure, start, wind_up
 
 
 async def serve_http(
-    run: Run, host: str, port: int, allowed: Iterable[str] = (), token: str | None = None
+    series: Series, host: str, port: int, allowed: Iterable[str] = (), token: str | None = None
 ) -> None:
     stop = asyncio.Event()
     platform.on_stop_signals(stop.set)
-    connections = [engine.connection for engine in run.engines.values()]
-
-    def backend_exited() -> None:
-        if any(connection.start_failure for connection in connections):
-            stop.set()
-
-    for connection in connections:
-        connection.on_exit = backend_exited
+    on_start_failure(series.run, stop.set)
     gateway = Gateway(Guard([host, *allowed], any_address=not is_loopback(host)), token)
-    await start(run)
+    await start(lambda: series.run)
     finisher = None
     try:
         async with listening(gateway, host, port) as base:
-            for path in gateway.add(run, "/mcp").values():
+            paths = gateway.add(series.run.routers, "/mcp")
+            for path in paths.values():
                 log("listening", f"listening on {base}{path}", url=base + path)
-            if run.share:
+            if series.run.store:
                 from lostreply.runs.finishing import finish_when_asked
 
-                finisher = asyncio.create_task(finish_when_asked(run))
+                finisher = asyncio.create_task(finish_when_asked(series))
             await stop.wait()
             if finisher:
                 finisher.cancel()
-            await wind_up(run, "signal", time.monotonic(), lambda: gateway.remove(run))
+            await wind_up(series.run, "signal", time.monotonic(), lambda: gateway.remove(paths))
     except InputError:
-        await run.close()
+        await series.run.close()
         raise
-    if failure := next(filter(None, (each.start_failure for each in connections)), None):
-        raise InputError(failure)
-    check_rules(run)
+    check_at_exit(series.run)

@@ -15,7 +15,7 @@ from pathlib import Path
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record
 from lostreply.record.verdict import VERDICT_FILE, Verdict
-from lostreply.runs.finishing import graded
+from lostreply.runs.verdicts import graded
 from lostreply.sidecar.disk import size_of
 from lostreply.sidecar.refusals import Refusal
 

@@ -13,7 +13,6 @@ from lostreply.agents.base import CLAIM_REQUEST
 from lostreply.otel.metrics import CONTENT_TYPE
 from lostreply.proxy.fronts.http.exchange import Receive, Scope, Send
 from lostreply.proxy.fronts.http.guard import Guard, Token
-from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject, dumps
 from lostreply.record.verdict import Verdict
@@ -115,7 +114,7 @@ class Control:
         if served := self._runs.find(run):
             run = served.run.id
             await served.settled()
-            if served.run.id == run and not served.run.ledger.ended:
+            if served.run.id == run and not served.run.ended:
                 return _json(self._live(served, request))
         return _json(_finished(await self._runs.archive.verdict(run)))
 
@@ -179,24 +178,21 @@ class Control:
 
     def _live(self, served: Served, request: Request) -> JsonObject:
         run, base = served.run, self._base(request)
-        with run.ledger:
-            ledger = run.ledger
+        status = run.status()
         urls = {name: base + path for name, path in served.paths.items()}
-        rules = ledger.rules if ledger.opened else list(run.scenario.faults)
-        left = None if ledger.expires is None else (ledger.expires - now()) / 1e6
         return {
             "id": run.id,
-            "state": "open" if ledger.opened else "waiting",
+            "state": "open" if run.opened else "waiting",
             "scenario": run.scenario.id,
             "seed": run.seed,
-            "calls": ledger.calls,
+            "calls": run.calls,
             "default": served is self._runs.default,
             "mcp_url": next(iter(urls.values())),
             **({} if "" in urls else {"mcp_urls": urls}),
             "task": f"{run.task.rstrip()}\n\n{CLAIM_REQUEST}" if run.task else "",
-            "faults": [] if ledger.expired else rules,
-            "ttl": round(left, 3) if left and left > 0 else None,
-            "faults_enabled": ledger.faults_on if ledger.opened else self._runs.faults_on,
+            "faults": status.rules,
+            "ttl": status.seconds_left and round(status.seconds_left, 3),
+            "faults_enabled": status.faults_on,
             "verdict": None,
         }
 

@@ -43,6 +43,7 @@ class Front:
                 await self._gateway.route(scope, receive, send)
             finally:
                 served.posts -= 1
+                runs.changes.notify()
                 served.touch()
 
     def _route(self, scope: Scope) -> Served | None:
@@ -58,7 +59,7 @@ class Front:
             return self._runs.isolated.get(first)
         named = wire.header(headers, RUN_HEADER)
         served = self._runs.default if named is None else self._runs.find(named)
-        if served is None or (named == served.run.id and served.run.ledger.ended):
+        if served is None or (named == served.run.id and served.run.ended):
             return None
         scope["path"] = served.base + path.removeprefix("/mcp")
         return served

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote
 
-from lostreply.record import platform
 from lostreply.record.errors import InputError
+from lostreply.record.locks import locked
 from lostreply.runs.named import OPEN, NamedRunStore
 from lostreply.sidecar.archive import RUN_ID
 
@@ -20,14 +21,15 @@ class Home:
         self.name = NamedRunStore(out, name).name
         self._out = out
         self._folder = out / ".sidecar" / quote(name, safe="")
-        self._lock = platform.FolderLock(self._folder)
+        self._lock: BinaryIO | None = None
 
     def take(self) -> None:
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
+            self._lock = locked(self._folder / "lock", wait=False)
         except OSError as error:
             raise InputError(f"cannot write here: {error.strerror}.", str(self._out)) from None
-        if not self._lock.acquire(wait=False):
+        if not self._lock:
             raise InputError(
                 f"another sidecar keeps its runs here under the name {self.name!r}. Give this one "
                 "its own --out, or its own name with --run.",
@@ -35,7 +37,8 @@ class Home:
             )
 
     def leave(self) -> None:
-        self._lock.release()
+        if self._lock:
+            self._lock.close()
 
     def name_of(self, run: str) -> str:
         return f"{self.name}.{run}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Self
 
@@ -14,7 +14,7 @@ from lostreply.faults.rules import expand_rule, parse_duration, parse_rule
 from lostreply.faults.settings import RULE_SCHEMA, settings_of
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import Json, JsonObject, dumps, loads
-from lostreply.runs.listing import check_rule_tools
+from lostreply.runs.listing import check_rule_tools, listed_tools
 from lostreply.runs.run import Run
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
@@ -175,13 +175,11 @@ def check_fit(rules: list[JsonObject], run: Run) -> None:
         if "backend" in rule and rule["backend"] not in scenario.backends:
             known = filter(None, scenario.backends)
             raise Refusal("bad_rule", unknown("backend", rule["backend"], known).message)
-    tools: dict[str, Collection[str]] = {}
+    tools = listed_tools(run)
     for name, backend in scenario.backends.items():
         if backend.world:
             tools[name] = WORLDS.get(backend.world).tools
-        elif run.engines[name].tools.complete:
-            tools[name] = run.engines[name].tools.listed
-        else:
+        elif name not in tools:
             return  # A wrapped server's tools are known only once a client has spoken to it.
     try:
         check_rule_tools(replace(scenario, faults=tuple(rules)), tools)

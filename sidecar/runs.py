@@ -5,9 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from lostreply.proxy.changes import Changes
 from lostreply.proxy.fronts.http.gateway import Gateway
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
@@ -17,7 +18,8 @@ from lostreply.record.verdict import Verdict
 from lostreply.runs.finishing import reopen
 from lostreply.runs.named import NamedRunStore
 from lostreply.runs.run import Run
-from lostreply.runs.serving import start, wait_while
+from lostreply.runs.series import Series
+from lostreply.runs.serving import start
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
 from lostreply.sidecar.archive import Archive, new_id
@@ -35,8 +37,8 @@ DEFAULT = "default"
 class Served:
     """A run that has a URL. For the default run, that is each run of its name in turn."""
 
-    def __init__(self, run: Run, base: str, paths: dict[str, str]) -> None:
-        self.run = run
+    def __init__(self, current: Callable[[], Run], base: str, paths: dict[str, str]) -> None:
+        self._current = current
         self.base = base
         self.paths = paths
         self.posts = 0
@@ -47,21 +49,28 @@ class Served:
         self.measured = 0.0
 
     @property
+    def run(self) -> Run:
+        return self._current()
+
+    @property
+    def store(self) -> NamedRunStore:
+        assert self.run.store is not None
+        return self.run.store
+
+    @property
     def is_open(self) -> bool:
-        return self.run.ledger.opened and not self.run.ledger.ended
+        return self.run.opened and not self.run.ended
 
     @property
     def working(self) -> bool:
         """A request that a backend sits on counts only while a client waits for it."""
-        return self.run.escorting or (self.posts > 0 and self.run.busy)
+        return self.run.intercepting or (self.posts > 0 and self.run.busy)
 
     def touch(self) -> None:
         self.touched = time.monotonic()
 
     def on_disk(self) -> int:
-        run = self.run
-        assert run.share is not None
-        return size_of(run.folder, run.scratch, run.share.private)
+        return size_of(self.run.folder, self.run.scratch, self.store.private)
 
     async def settled(self) -> None:
         while self.finishing:
@@ -90,9 +99,13 @@ class Runs:
         self._gateway = gateway
         self._home = Home(self.out, settings.name)
         self._opening = 0
+        self.changes = Changes()
+        """Told when `working` may have changed."""
         self._options: dict[str, Any] = {
             "limit": settings.max_message,
             "tokens": tuple(filter(None, (settings.token, settings.mcp_token))),
+            "watchers": [metrics.listener],
+            "changes": self.changes,
         }
 
     def __iter__(self) -> Iterator[Served]:
@@ -105,57 +118,61 @@ class Runs:
     async def start(self) -> None:
         self._home.take()
         self.faults_on = self._home.faults_on
-        self.default = await self._serve(await self._default_run(), "/mcp")
+        self._series = await self._default_runs()
+        self.default = await self._serve(lambda: self._series.run, "/mcp")
         for run_id in self._home.left_open():
             try:
                 if run := self._rejoin(self._home.name_of(run_id)):
-                    self.isolated[run_id] = await self._serve(run, f"/{run_id}/mcp")
+                    self.isolated[run_id] = await self._serve_alone(run)
             except InputError as error:
                 log("run_lost", f"cannot pick up run {run_id}: {error}", level="error", run=run_id)
         for served in self:
-            if served.run.share and served.run.share.record():
+            if served.store.record():
                 served.run.open()
                 served.size = served.on_disk()
                 log("run_resumed", f"picked up run {served.run.id}", **_named(served.run))
         await self.disk.walk()
         self.started.set()
 
-    async def _default_run(self) -> Run:
+    async def _default_runs(self) -> Series:
         scenario, seed, name = self.catalogue.default, self.settings.seed, self._home.name
-        share = NamedRunStore(self.out, name)
-        share.forget_members()
-        if folder := share.record():
-            same = share.holds(to_document(scenario)) and next(read_events(folder))["seed"] == seed
+        store = NamedRunStore(self.out, name)
+        store.forget_members()
+        if folder := store.record():
+            same = store.holds(to_document(scenario)) and next(read_events(folder))["seed"] == seed
             if not same:  # Else `/mcp` would go on serving what the last deployment did.
-                old = reopen(self.out, name, once=True, **self._options)
+                old = reopen(self.out, name, **self._options | {"watchers": ()})
                 old.open()
                 await old.finish(reason="abandoned")
                 text = f"abandoned run {old.id}: the default run's scenario or seed has changed"
                 log("run_finished", text, level="warning", reason="abandoned", **_named(old))
         expectation = await self.catalogue.expectation(scenario)
-        return self._run(scenario, name=name, seed=seed, run_id=new_id, expectation=expectation)
+        options = {"name": name, "seed": seed, "expectation": expectation}
+        return Series(lambda ended: self._run(scenario, run_id=new_id(), after=ended, **options))
 
     def _run(self, scenario: Scenario, **options: Any) -> Run:
         return Run(scenario, self.out, **options, **self._options)
 
     def _rejoin(self, name: str) -> Run | None:
-        share = NamedRunStore(self.out, name)
-        share.forget_members()
-        if not (folder := share.record()):
+        store = NamedRunStore(self.out, name)
+        store.forget_members()
+        if not (folder := store.record()):
             return None
         header = next(read_events(folder))
         scenario = self.catalogue.scenarios.get(header["scenario"].get("id"))
-        if scenario and share.holds(to_document(scenario)):
-            return self._run(scenario, name=name, seed=header["seed"], once=True)
-        return reopen(self.out, name, once=True, **self._options)
+        if scenario and store.holds(to_document(scenario)):
+            return self._run(scenario, name=name, seed=header["seed"])
+        return reopen(self.out, name, **self._options)
 
-    async def _serve(self, run: Run, base: str) -> Served:
-        run.watch(self.metrics.listener)
-        await start(run)
-        assert run.share is not None
-        run.share.become_host()
-        run.switch_faults(on=self.faults_on)
-        return Served(run, base, self._gateway.add(run, base))
+    async def _serve(self, current: Callable[[], Run], base: str) -> Served:
+        await start(current)
+        served = Served(current, base, self._gateway.add(current().routers, base))
+        served.store.become_host()
+        served.run.switch_faults(on=self.faults_on)
+        return served
+
+    async def _serve_alone(self, run: Run) -> Served:
+        return await self._serve(lambda: run, f"/{run.id}/mcp")
 
     async def open(self, scenario: Scenario, seed: int) -> Served:
         self._check_room()
@@ -167,17 +184,16 @@ class Runs:
         try:
             expectation = await self.catalogue.expectation(scenario)
             name = self._home.name_of(run_id)
-            run = self._run(
-                scenario, name=name, seed=seed, run_id=run_id, once=True, expectation=expectation
-            )
-            served = self.isolated[run_id] = await self._serve(run, f"/{run_id}/mcp")
+            run = self._run(scenario, name=name, seed=seed, run_id=run_id, expectation=expectation)
+            served = self.isolated[run_id] = await self._serve_alone(run)
         except InputError as error:
             refusal = Refusal("backend_failed", f"The run could not be started: {error}")
             raise self._counted(refusal) from None
         finally:
             self._opening -= 1
+            self.changes.notify()
         run.open()
-        if failure := run.ledger.journal.failure:
+        if failure := run.status().write_failure:
             await self._discard(served)
             raise self._counted(Refusal("disk_full", failure))
         self._resize(served, served.on_disk())
@@ -187,11 +203,11 @@ class Runs:
     async def _discard(self, served: Served) -> None:
         """Undo `open`, for a run whose URL nobody has been given."""
         run = served.run
-        assert run.share is not None
-        self._gateway.remove(run)
+        self._gateway.remove(served.paths)
         del self.isolated[run.id]
-        with run.ledger:
-            run.share.end()
+        served.store.lock()
+        served.store.end()
+        served.store.unlock()
         await run.close()
         await self.archive.remove(run.folder, run.scratch)
         self._resize(served, 0)
@@ -213,9 +229,9 @@ class Runs:
             await served.settled()
             if run == DEFAULT and not served.is_open:
                 self._check_room()
-                await served.run.renew()
+                await self._series.advance()
                 served.run.open()
-            if run in (DEFAULT, served.run.id) and not served.run.ledger.ended:
+            if run in (DEFAULT, served.run.id) and not served.run.ended:
                 return served
         await self.archive.verdict(run)
         raise Refusal("run_finished", "This run is finished. Open another with POST /runs.")
@@ -247,7 +263,7 @@ class Runs:
         served = self.find(run)
         if served is None:
             return await self.archive.verdict(run)
-        if served is self.default and served.run.ledger.ended and not served.finishing:
+        if served is self.default and served.run.ended and not served.finishing:
             return await self.archive.verdict(served.run.id)
         return await asyncio.shield(self._begin_finishing(served, answer, "finished"))
 
@@ -261,20 +277,21 @@ class Runs:
 
     async def _finish(self, served: Served, answer: str | None, reason: str) -> Verdict:
         run = served.run
-        folder, ledger, named = run.folder, run.ledger, _named(run)
+        folder, named = run.folder, _named(run)
         try:
             try:
                 run.open()
                 await run.conclude(answer, reason=reason)
             finally:
                 if served is not self.default:
-                    self._gateway.remove(run)
+                    self._gateway.remove(served.paths)
                     await run.close()
-            run.switch_faults(on=self.faults_on)  # Its own switch is not its successor's.
-            verdict = await self.archive.grade(folder, ledger.journal.failure)
+            served.run.switch_faults(on=self.faults_on)  # Its own switch is not its successor's.
+            verdict = await self.archive.grade(folder, run.status().write_failure)
         finally:
             self.isolated.pop(folder.name, None)
             served.finishing, served.refused = None, False
+            self.changes.notify()
         self._resize(served, size_of(folder))
         served.size = 0
         self.metrics.finished.labels(verdict.outcome).inc()
@@ -284,7 +301,7 @@ class Runs:
 
     async def delete(self, run: str) -> None:
         served = self.find(run)
-        if served and (served.finishing or not served.run.ledger.ended):
+        if served and (served.finishing or not served.run.ended):
             raise Refusal("run_open", "This run is open. Finish it first.")
         freed = await self.archive.delete(served.run.id if served else run)
         self.disk.used = max(0, self.disk.used - freed)
@@ -306,14 +323,12 @@ class Runs:
                 log("tending_failed", f"could not tend the runs: {error!r}", level="error")
 
     def _look_at(self, served: Served) -> None:
-        share = served.run.share
-        assert share is not None
         if served.working:
             served.touch()
         if not served.is_open:
             if served is not self.default:  # Another process ended its record.
                 self._begin_finishing(served, None, "finished")
-        elif asked := share.finish_asked():  # By `lostreply finish`.
+        elif asked := served.store.finish_asked():  # By `lostreply finish`.
             self._begin_finishing(served, asked["answer"], "finished")
         elif time.monotonic() - served.touched >= self.settings.idle_timeout:
             self._begin_finishing(served, None, "expired")
@@ -337,14 +352,14 @@ class Runs:
     async def close(self) -> None:
         """Stop the backends. The runs stay open, for the next process to pick up."""
         finishing = [each.finishing for each in self if each.finishing]
-        await wait_while(lambda: not all(task.done() for task in finishing), 2)
+        if finishing:
+            await asyncio.wait(finishing, timeout=2)
         for task in finishing:
             task.cancel()
         await asyncio.gather(*finishing, return_exceptions=True)
-        left = [served.run for served in self]
-        for run in left:
-            self._gateway.remove(run)
-        await asyncio.gather(*(run.close() for run in left))
+        for served in self:
+            self._gateway.remove(served.paths)
+        await asyncio.gather(*(served.run.close() for served in self))
         self.archive.close()
         self._home.leave()
 

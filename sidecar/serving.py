@@ -15,7 +15,7 @@ from lostreply.proxy.fronts.http.server import listening
 from lostreply.record import platform
 from lostreply.record.errors import InputError
 from lostreply.record.logs import log
-from lostreply.runs.serving import wait_while
+from lostreply.runs.serving import on_start_failure, start_failure
 from lostreply.sidecar.control import Control
 from lostreply.sidecar.front import Front
 from lostreply.sidecar.runs import Runs
@@ -71,13 +71,7 @@ async def serve(settings: Settings) -> None:
         importlib.import_module("lostreply.worlds.server")  # Or the first call would wait for it.
     async with running(replace(settings, token=settings.token or made)) as sidecar:
         runs = sidecar.runs
-        connections = [engine.connection for engine in runs.default.run.engines.values()]
-
-        def start_failure() -> str | None:
-            return next(filter(None, (each.start_failure for each in connections)), None)
-
-        for connection in connections:
-            connection.on_exit = lambda: stop.set() if start_failure() else None
+        on_start_failure(runs.default.run, stop.set)
         if made:
             log("token", f"control token: {made} (LOSTREPLY_TOKEN sets your own)", token=made)
         for path in runs.default.paths.values():
@@ -88,12 +82,15 @@ async def serve(settings: Settings) -> None:
             f"control API and live view on {sidecar.control_url}",
             url=sidecar.control_url,
         )
-        if not start_failure():
+        if not start_failure(runs.default.run):
             await stop.wait()
-        if failure := start_failure():
+        if failure := start_failure(runs.default.run):
             raise InputError(failure)
         runs.draining = True
         log("draining", "stopping, once the calls that are under way are done")
-        await wait_while(lambda: runs.working and not hurry.is_set(), settings.drain_timeout)
+        hurrying = asyncio.create_task(hurry.wait())
+        hurrying.add_done_callback(lambda _: runs.changes.notify())
+        await runs.changes.until(lambda: hurry.is_set() or not runs.working, settings.drain_timeout)
+        hurrying.cancel()
         left = sum(each.is_open for each in runs)
     log("stopped", f"stopped, with {left} left open for the next start", open_runs=left)

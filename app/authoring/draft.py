@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass, field
 
 from lostreply.grading.state import collections
-from lostreply.proxy.backends.client import BackendError
+from lostreply.proxy.backends.running import RunningBackend
+from lostreply.proxy.client import BackendError
 from lostreply.proxy.probes import ProbeError, read_state
 from lostreply.proxy.protocol.wire import member
-from lostreply.proxy.relay import Engine
 from lostreply.record import guesses
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
@@ -50,10 +50,10 @@ class _Seen:
 async def draft(scenario: Scenario) -> str:
     """The file's text. The only tools called are those that say they are read-only."""
     async with started(scenario) as run:
-        seen = _Seen(await tools_of(run.engines[""]))
+        seen = _Seen(await tools_of(run))
         if not seen.tools:
             raise InputError("this server lists no tools, so there is no call to make fail.")
-        await _find_probe(run.engines[""], seen)
+        await _find_probe(run.routers[""].backend, seen)
     lines = [
         "# Check this file with `lostreply validate FILE`. Then put `lostreply serve FILE` in a",
         "# client's configuration, or grade an agent with `lostreply run FILE --agent COMMAND`.",
@@ -67,16 +67,16 @@ async def draft(scenario: Scenario) -> str:
     return "\n".join(lines) + "\n"
 
 
-async def _find_probe(engine: Engine, seen: _Seen) -> None:
+async def _find_probe(backend: RunningBackend, seen: _Seen) -> None:
     bare = [
         name
         for name, tool in seen.tools.items()
         if seen.hint(name) is True and not member(tool, "inputSchema").get("required")
     ]
     for name in bare[:_PROBES_TRIED]:
-        probe, folder = StateProbe(tool=name, timeout=10), engine.run.scenario.folder
+        probe, folder = StateProbe(tool=name, timeout=10), backend.launch.folder
         try:
-            state = await read_state(probe, folder=folder, env={}, call=engine.voice.call)
+            state = await read_state(probe, folder=folder, env={}, call=backend.client.call)
         except (ProbeError, BackendError):
             continue
         if len(found := list(collections(state))) > len(seen.collections):

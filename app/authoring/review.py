@@ -98,7 +98,7 @@ def _backend(scenario: Scenario, name: str, node: Node, found: Survey) -> Iterat
     for key in ("setup", "teardown", "prime"):
         for index, step in enumerate(getattr(backend, key)):
             yield from _call(step, node.at(key, index), tools)
-    kinds = Tools(backend, ())
+    kinds = Tools(backend)
     kinds.learn(list(tools.values()))
     for index, step in enumerate(backend.prime):
         hint = member(tools.get(step.tool, {}), "annotations").get("readOnlyHint")
@@ -129,7 +129,7 @@ def _rule(scenario: Scenario, rule: Rule, node: Node, found: Survey) -> Iterator
         yield from _globs([goal], node.at("goal"), everything)
     writes: dict[str, bool] = {}
     for name in names:
-        tools = Tools(scenario.backends[name], ())
+        tools = Tools(scenario.backends[name])
         tools.learn(list(found.tools[name].values()))
         writes |= {tool["name"]: tools.is_write(tool["name"]) for tool in tools.visible()}
     never = f"this {rule.fault.name} rule can never fire"

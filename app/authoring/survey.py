@@ -6,7 +6,7 @@ import contextlib
 import os
 from dataclasses import dataclass, field
 
-from lostreply.proxy.backends.client import BackendError
+from lostreply.proxy.client import BackendError
 from lostreply.proxy.interceptors.capture import state_of
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.runs.listing import started, tools_of
@@ -36,14 +36,16 @@ async def survey(scenario: Scenario) -> Survey:
                 found.states[name] = instance.state()
         return found
     async with started(scenario) as run:
-        for name, engine in run.engines.items():
-            found.tools[name] = await tools_of(engine)
-        for name in run.keeper.probed:
-            probe = scenario.backends[name].state
+        for name in scenario.backends:
+            found.tools[name] = await tools_of(run, name)
+        for name, backend in scenario.backends.items():
+            probe = backend.state
+            if not (probe or backend.world):
+                continue
             if probe and probe.tool and probe.tool not in found.tools[name]:
                 continue
             try:
-                found.states[name] = await state_of(run.engines[name])
+                found.states[name] = await state_of(run.routers[name].backend)
             except BackendError as error:
                 found.probe_failures[name] = run.masked(str(error))
     return found

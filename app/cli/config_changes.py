@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import click
+from filelock import FileLock
 
 from lostreply.agents.command import without_secrets
 from lostreply.desktop import entries
@@ -45,19 +46,20 @@ def apply_edit(path: Path, edit: Callable[[Config], list[Change]], *, yes: bool)
     if not yes and not _confirmed():
         click.echo("Nothing was changed.")
         sys.exit(1)
-    lock = platform.FolderLock(next(each for each in config.target.parents if each.is_dir()))
-    lock.acquire()
-    try:
+    with _one_at_a_time():
         # Clients write to this file themselves, and may have done so while we asked.
         if config.stale:
             config, again = planned()
             if again != changes:
                 raise config.refusal("those entries have changed meanwhile. Try again.")
         backup = config.save()
-    finally:
-        lock.release()
     click.echo(f"Done. The file as it was is in {backup}" if backup else f"Created {path}")
     return changes
+
+
+def _one_at_a_time() -> FileLock:
+    """The lock is in our own folder, so that none is left beside a client's file."""
+    return FileLock(platform.default_out().parent / "install.lock")
 
 
 def _confirmed() -> bool:

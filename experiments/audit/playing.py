@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.grade import grade
-from lostreply.proxy.fronts.local import LocalClient, NoReply
+from lostreply.proxy.fronts.local import NoReply
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record
 from lostreply.record.jsonio import Json, JsonObject, dumps
@@ -97,8 +97,8 @@ class _Script:
         run = self._run
         async with AsyncExitStack() as stack:
             clients = {
-                name: await stack.enter_async_context(LocalClient(run, name))
-                for name in run.engines
+                name: await stack.enter_async_context(run.client(name))
+                for name in run.scenario.backends
             }
             for place, step in enumerate(plan):
                 if self._broken_off:
@@ -110,7 +110,7 @@ class _Script:
                 except NoReply as error:
                     self.refusals[place] = str(error)
                     continue
-                if not run.engines[step.backend].apply_error_when(reply).ok:
+                if not clients[step.backend].succeeded(reply):
                     self.refusals[place] = run.masked(reply.text)
                 elif step.name:
                     self.results[step.name] = reply.data

@@ -16,15 +16,14 @@ from lostreply.record.jsonio import Json
 from lostreply.record.reader import StoredEvent
 from lostreply.runs.run import Run
 
-ENGINE_PROBLEMS = (
+PROXY_PROBLEMS = (
     *("backend_failed", "setup_failed", "teardown_failed", "probe_failed", "fault_failed"),
     *("record_failed", "message_too_large", "overlap", "call_limit"),
 )
-"""The engine notes these by itself. Any other came from outside, and is noted again."""
+"""The proxy notes these by itself. Any other came from outside, and is noted again."""
 
 _PATIENCE = 60.0
 """How many seconds longer than on record a reply may take."""
-_POLL = 0.005
 
 
 async def act_again(
@@ -38,9 +37,8 @@ async def act_again(
         run_id="replay",
         labels=record.labels,
         expectation=restored(record.expectation, origin.originals),
+        replays=record.header,
     )
-    run.canary = record.header.get("canary", run.canary)
-    run.late.uses_timers = False
     actor = _Actor(run, record, origin)
     token = CLOCK.set(actor.now)
     try:
@@ -75,7 +73,7 @@ class _Actor:
     def now(self) -> int:
         """A call is admitted when it was, and its fault then fires when it did."""
         call = self._call
-        if call and call.fault and self._run.ledger.calls >= call.number:
+        if call and call.fault and self._run.calls >= call.number:
             return call.fault.at
         return self._at
 
@@ -93,8 +91,8 @@ class _Actor:
                         ttl = None if expires is None else (expires - self._at) / 1e6
                         run.set_rules(restored(event["rules"], self._origin.originals), ttl)
                     case "reported":
-                        run.ledger.note("reported", arguments=self._unmasked(event["arguments"]))
-                    case "problem" if event["kind"] not in ENGINE_PROBLEMS:
+                        run.report_outcome(self._unmasked(event["arguments"]))
+                    case "problem" if event["kind"] not in PROXY_PROBLEMS:
                         about = (event["kind"], event["owner"], event["message"])
                         run.problem(*about, event.get("calls", ()))
         end = self._record.end
@@ -103,7 +101,7 @@ class _Actor:
         await run.conclude(self._unmasked(end.answer), reason=end.reason, agent=end.agent)
 
     def _unmasked(self, value: Json) -> Json:
-        return self._run.redactor.restored(restored(value, self._origin.originals))
+        return self._run.unmasked(restored(value, self._origin.originals))
 
     async def _request(self, call: RecordedCall) -> None:
         client = await self._client(call)
@@ -113,43 +111,40 @@ class _Actor:
         asking = asyncio.create_task(
             client.call(call.tool, arguments.get("(not an object)", arguments))
         )
+        asking.add_done_callback(lambda _: self._run.changes.notify())
         took = (call.delivery.at - call.at) / 1e6 if call.delivery else 0
         with suppress(NoReply, TimeoutError):
             async with asyncio.timeout(took + _PATIENCE):
                 if call.delivery:
                     await asking
-                while not asking.done() and not self._has_got_as_far(call):
-                    await asyncio.sleep(_POLL)
+                await self._run.changes.until(lambda: asking.done() or self._has_got_as_far(call))
         asking.cancel()
         await asyncio.gather(asking, return_exceptions=True)
         self._call = None
-        # The record says where a timed commit fell among the calls, and no clock may say otherwise.
-        for pending in self._run.ledger.deferred.values():
-            if pending["due"] is not None:
-                pending.update(due=None, timed=True)
 
     def _has_got_as_far(self, call: RecordedCall) -> bool:
         """The agent gave up on this call, so a delay need not be sat out."""
         again = Record.load(self._run.folder).calls.get(call.number)
-        if again is None or self._run.ledger.uncaptured_writes:
+        if again is None or self._run.status().capturing:
             return False
         done, wanted = (sum(bool(e.finished_line) for e in c.executions) for c in (again, call))
         return done >= wanted and (again.fault is not None or call.fault is None)
 
     async def _commit_timed(self, line: int) -> None:
-        for number, pending in list(self._run.ledger.deferred.items()):
+        """The record says where a timed commit fell among the calls, and no clock does."""
+        for number in self._run.status().timed_commits:
             first = self._record.calls.get(number)
             lines = [each.line for each in first.executions if each.late] if first else []
-            if pending.get("timed") and lines and lines[0] < line:
-                await self._run.late.commit(only=number)
+            if lines and lines[0] < line:
+                await self._run.commit_late(number)
 
     async def _client(self, call: RecordedCall) -> LocalClient:
         key = (call.backend, call.protocol or wire.LEGACY)
         if key not in self._clients:
-            client = await self._stack.enter_async_context(LocalClient(self._run, *key))
+            client = await self._stack.enter_async_context(self._run.client(*key))
             self._clients[key] = client
             # A bare relay knows of reads only if its client asked for the tools.
-            if call.backend in self._record.tools and not self._run.needs_backend_at_exit:
+            if call.backend in self._record.tools and self._run.only_relays:
                 with suppress(NoReply):
                     await client.list_tools()
         return self._clients[key]

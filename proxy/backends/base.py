@@ -1,4 +1,4 @@
-"""What the engine needs of any backend."""
+"""What the relay needs of any backend."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lostreply.proxy.changes import Changes
 from lostreply.proxy.outbox import Valve
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
 from lostreply.proxy.protocol.wire import MESSAGE_LIMIT, Message
@@ -27,6 +28,9 @@ class Launch:
     """For a world that several processes share."""
     limit: int = MESSAGE_LIMIT
     cork: Cork = field(default_factory=Cork)
+    changes: Changes = field(default_factory=Changes)
+    """To be told when `busy` or `has_spoken` may have changed."""
+    scratch: Path = Path()
 
 
 class Connection(ABC):
@@ -36,6 +40,7 @@ class Connection(ABC):
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
+        self._changes = launch.changes
         self.incoming = Valve()
         """Closed by a client that reads slowly."""
         self.outgoing = Valve()
@@ -99,17 +104,3 @@ class Connection(ABC):
 
     def end_input(self) -> None:  # noqa: B027
         """The client has closed its end, and we have nothing of our own to send."""
-
-
-def connect(launch: Launch) -> Connection:
-    if launch.backend.world:
-        from lostreply.proxy.backends.world import WorldConnection
-
-        return WorldConnection(launch)
-    if launch.backend.url:
-        from lostreply.proxy.backends.url import UrlConnection
-
-        return UrlConnection(launch)
-    from lostreply.proxy.backends.child import ChildConnection
-
-    return ChildConnection(launch)

@@ -166,6 +166,7 @@ class ChildConnection(PipeConnection):
         if process is not self._process:
             return
         self._process = None
+        self._changes.notify()
         self._chore(process.stop(0.2))
         status = process.transport.get_returncode()
         self._note_early_exit(status)

@@ -136,6 +136,7 @@ class PipeConnection(Connection):
 
     def _give_up(self, entry: _Open) -> None:
         entry.cancelled = True
+        self._changes.notify()
         entry.listener.channel.give_up()
         self._cancelled.append(entry)
         if len(self._cancelled) > _CANCELLED_KEPT:
@@ -152,6 +153,8 @@ class PipeConnection(Connection):
     def _heard(self, message: Message | Oversized) -> None:
         """A frame from the backend."""
         self.has_spoken = True
+        if self._changes.waiting:
+            self._changes.notify()
         if isinstance(message, Oversized):
             self._heard_too_much(message)
         elif message.is_reply and self._answer(message):
@@ -237,6 +240,7 @@ class PipeConnection(Connection):
         return waiting[0].listener.channel if waiting else None
 
     def _fail_all(self, reason: str) -> None:
+        self._changes.notify()
         for entry in list(self._open.values()):
             if entry.cancelled:
                 self._take(entry.sent_id)

@@ -10,32 +10,32 @@ import asyncio
 import os
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
-from lostreply.proxy.backends.base import Connection, connect
-from lostreply.proxy.backends.client import BackendClient, BackendError
-from lostreply.proxy.relay import Engine
+from lostreply.proxy.backends.running import RunningBackend
+from lostreply.proxy.client import BackendError
+from lostreply.proxy.recorder import Recorder
 from lostreply.record.calls import Call, Reply
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.redaction import map_strings
-from lostreply.scenario.variables import resolve_steps
+from lostreply.scenario.model import Backend
+from lostreply.scenario.variables import expand, resolve_steps
 
 
 class Replica:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._run = engine.run
+    def __init__(self, first: RunningBackend, declared: Backend, recorder: Recorder) -> None:
+        """`declared` is the backend as the scenario has it, with its variables."""
+        self._first, self._declared, self._recorder = first, declared, recorder
         self._lock = asyncio.Lock()
-        self._scratch = Path(f"{self._run.scratch.parent / os.urandom(8).hex()}")
-        self._connection: Connection | None = None
+        self._scratch = first.launch.scratch.parent / os.urandom(8).hex()
+        self._second: RunningBackend | None = None
         self._apart = False
         self._refused = False
         self._applied = 0
 
     @property
     def _writes(self) -> list[tuple[str, JsonObject]]:
-        return self._run.ledger.past.writes.get(self._engine.name, [])
+        return self._recorder.state.past.writes.get(self._first.name, [])
 
     @property
     def version(self) -> int:
@@ -45,7 +45,7 @@ class Replica:
         async with self._lock:
             if self._refused or version < self._applied:
                 return None
-            if not self._engine.tools.declared_read(call.tool) and call.write:
+            if not self._first.tools.declared_read(call.tool) and call.write:
                 return None
             try:
                 if not self._apart and not await self._prove_apart(call):
@@ -56,35 +56,31 @@ class Replica:
                 return await self._call(call.tool, call.arguments)
             except (BackendError, InputError) as error:
                 self._refused = True
-                self._run.problem("backend_failed", "environment", f"The replica: {error}")
+                self._recorder.problem("backend_failed", f"The replica: {error}")
                 return None
 
     async def _prove_apart(self, call: Call) -> bool:
-        run = self._run
-        backend = run.scenario.backends[self._engine.name]
-        if not backend.uses_run_dir or not any(each.is_file() for each in run.scratch.rglob("*")):
+        launch = self._first.launch
+        stored = (each.is_file() for each in launch.scratch.rglob("*"))
+        if not self._declared.uses_run_dir or not any(stored):
             raise BackendError(
                 "it was refused, as the server has stored nothing under ${RUN_DIR}, so a second "
                 "instance could write to the same data."
             )
-        if self._connection is None:
+        if self._second is None:
             self._scratch.mkdir()
-            launch = replace(
-                self._engine.connection.launch, backend=run.expand(backend, self._scratch)
-            )
-            self._connection = connect(launch)
-            self._voice = BackendClient(self._connection)
-            self._voice.prefer_modern = call.modern
-            await self._connection.start()
-        probe = self._engine.connection.launch.backend.state
+            own_data = expand(self._declared, {**os.environ, "RUN_DIR": str(self._scratch)})
+            self._second = RunningBackend(self._first.name, replace(launch, backend=own_data))
+            self._second.client.prefer_modern = call.modern
+        probe = launch.backend.state
         whole = probe is not None and probe.tool is not None
         read = (
             (probe.tool, probe.arguments) if probe and probe.tool else (call.tool, call.arguments)
         )
         # Asked twice each, so that neither a clock in the answer nor a new write passes for proof.
-        first = await self._engine.voice.call(*read)
+        first = await self._first.client.call(*read)
         own = [await self._call(*read), await self._call(*read)]
-        last = await self._engine.voice.call(*read)
+        last = await self._first.client.call(*read)
         if _gist(first) != _gist(last) or _gist(own[0]) != _gist(own[1]):
             return False
         if _gist(own[0]) == _gist(first):
@@ -96,24 +92,25 @@ class Replica:
             return False
         self._apart = True
         results: dict[str, Json] = {}
-        for step in self._engine.connection.launch.backend.setup:
+        for step in launch.backend.setup:
             reply = await self._call(step.tool, resolve_steps(step.arguments, results))
-            if not self._engine.apply_error_when(reply).ok:
+            if not reply.ok:
                 raise BackendError(f"its set-up call {step.tool} failed: {reply.text}")
             if step.name:
                 results[step.name] = reply.data
         return True
 
     async def _call(self, tool: str, arguments: JsonObject) -> Reply:
-        first, own = str(self._run.scratch), str(self._scratch)
-        reply = await self._voice.call(
+        assert self._second is not None
+        first, own = str(self._first.launch.scratch), str(self._scratch)
+        reply = await self._second.call(
             tool, map_strings(arguments, lambda t: t.replace(first, own))
         )
         return replace(reply, result=map_strings(reply.result, lambda t: t.replace(own, first)))
 
     async def close(self) -> None:
-        if self._connection:
-            await self._connection.close(0.3)
+        if self._second:
+            await self._second.connection.close(0.3)
             shutil.rmtree(self._scratch, ignore_errors=True)
 
 

@@ -7,10 +7,9 @@ from collections.abc import AsyncIterator
 
 import httpx2
 
-from lostreply.proxy.fronts.http.exchange import is_stream
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.framing import Events, Oversized
-from lostreply.proxy.protocol.headers import end_to_end
+from lostreply.proxy.protocol.headers import end_to_end, is_stream
 from lostreply.proxy.protocol.wire import Head, Headers, Message
 from lostreply.record.errors import InputError
 

@@ -85,6 +85,7 @@ class UrlConnection(Connection):
             for task, post in self._posts.items():
                 if post.channel.session is channel.session and wanted in post.waiting:
                     post.cancelled = True
+                    self._changes.notify()
                     post.channel.give_up()
                     if post.message and post.message.version:  # Hanging up is how it is said.
                         task.cancel()
@@ -106,8 +107,12 @@ class UrlConnection(Connection):
     def _spawn(self, work: Coroutine[Any, Any, None], post: _Post) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._posts[task] = post
-        task.add_done_callback(self._posts.pop)
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        del self._posts[task]
+        self._changes.notify()
 
     def _start(self, post: _Post) -> None:
         if post.channel.passes_http:
@@ -181,6 +186,7 @@ class UrlConnection(Connection):
         elif bridge and message and message.method == wire.INITIALIZED and post.channel.open:
             bridge.listen()
         self.has_spoken = True
+        self._changes.notify()
         return response
 
     async def _hear(self, response: Response, post: _Post, bridge: Bridge | None = None) -> None:

@@ -11,21 +11,19 @@ from pathlib import Path
 
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.url import UrlConnection
-from lostreply.proxy.core.tools import tools_in
 from lostreply.proxy.fronts.stdio import StdioFront
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record import platform
 from lostreply.record.jsonio import JsonObject
-from lostreply.runs.serving import wait_while
 from lostreply.scenario.model import Backend
 
 _FIRST_WORD = 10.0
 _DRAIN = 1.2
 
 
-class _Shim:
+class _Connector:
     def __init__(self, backend: Backend) -> None:
         self.connection = UrlConnection(Launch(backend, Path()))
         self.connection.resends = False
@@ -61,29 +59,32 @@ class _Listing(Listener):
         self._tools = tools
 
     def reply(self, message: Message) -> None:
-        listed = tools_in(wire.member(message.body, "result").get("tools"))
+        listed = wire.tools_in(wire.member(message.body, "result").get("tools"))
         self._tools.update((tool["name"], tool) for tool in listed)
         self.channel.reply(message)
 
 
 async def connect_stdio(backend: Backend, descriptors: tuple[int, int]) -> None:
-    shim, signalled = _Shim(backend), asyncio.Event()
-    connection, front = shim.connection, StdioFront(shim, descriptors)
+    connector, signalled = _Connector(backend), asyncio.Event()
+    connection, front = connector.connection, StdioFront(connector, descriptors)
+
+    changes = connection.launch.changes
 
     def stop() -> None:
         signalled.set()
         front.ended.set()
+        changes.notify()
 
-    def waiting() -> bool:
-        return connection.busy and not (signalled.is_set() or front.hung_up)
+    def done() -> bool:
+        return not connection.busy or signalled.is_set() or front.hung_up
 
     platform.on_stop_signals(stop)
     await connection.start()
     await front.open_output()
     await front.open_input()
     await front.ended.wait()
-    await wait_while(lambda: waiting() and not connection.has_spoken, _FIRST_WORD)
-    await wait_while(waiting, _DRAIN)
+    await changes.until(lambda: done() or connection.has_spoken, _FIRST_WORD)
+    await changes.until(done, _DRAIN)
     front.stop()
     await connection.close(0.5)
     await front.flush(0.1 if signalled.is_set() else 1.0)

@@ -20,7 +20,7 @@ _LOOK_AGAIN = 0.1
 
 
 class Receiver(Protocol):
-    """What stands behind the front: an engine, or the shim that `connect` runs."""
+    """What stands behind the front: a router, or what `connect` runs."""
 
     @property
     def connection(self) -> Connection: ...
@@ -63,9 +63,9 @@ class _Client(Session, Channel):
 
 
 class _Input(asyncio.Protocol):
-    def __init__(self, engine: Receiver, client: _Client, ended: Callable[[], None]) -> None:
-        self._engine, self._client, self._ended = engine, client, ended
-        self._lines = Lines(engine.connection.launch.limit)
+    def __init__(self, receiver: Receiver, client: _Client, ended: Callable[[], None]) -> None:
+        self._receiver, self._client, self._ended = receiver, client, ended
+        self._lines = Lines(receiver.connection.launch.limit)
 
     def data_received(self, data: bytes) -> None:
         self._take(self._lines.feed(data))
@@ -75,20 +75,20 @@ class _Input(asyncio.Protocol):
         self._ended()
 
     def _take(self, frames: list[Message | Oversized]) -> None:
-        engine, client = self._engine, self._client
-        launch = engine.connection.launch
+        receiver, client = self._receiver, self._client
+        launch = receiver.connection.launch
         with launch.cork:
             for frame in frames:
                 if client.closed:
                     break
                 if isinstance(frame, Message):
-                    engine.receive(frame, client)
+                    receiver.receive(frame, client)
                     continue
                 reason = wire.too_large(launch.limit)
-                engine.connection.on_problem("message_too_large", reason)
+                receiver.connection.on_problem("message_too_large", reason)
                 refusal = wire.error(frame.id, wire.INVALID_REQUEST, reason)
                 if frame.is_reply:  # It is the server that waits for this one.
-                    engine.receive(refusal, client)
+                    receiver.receive(refusal, client)
                 else:
                     client.reply(refusal)
 
@@ -113,27 +113,27 @@ class _Output(asyncio.Protocol):
 
 
 class StdioFront:
-    def __init__(self, engine: Receiver, descriptors: tuple[int, int]) -> None:
-        self._engine = engine
+    def __init__(self, receiver: Receiver, descriptors: tuple[int, int]) -> None:
+        self._receiver = receiver
         self._descriptors = descriptors
-        self._client = _Client(Outbox(self._write, engine.connection.launch.cork), self._end)
+        self._client = _Client(Outbox(self._write, receiver.connection.launch.cork), self._end)
         self.ended = asyncio.Event()
         """The client has closed its end, the backend has exited, or a fault has hung up."""
-        engine.connection.on_exit = self._end
-        engine.attach(self._client, sole=True)
+        receiver.connection.on_exit = self._end
+        receiver.attach(self._client, sole=True)
         self._sink: asyncio.WriteTransport | None = None
         self._watch: asyncio.TimerHandle | None = None
 
     async def open_output(self) -> None:
         """Before the backend starts, since it may speak first."""
-        connection = self._engine.connection
+        connection = self._receiver.connection
         self._output = _Output([connection.incoming, connection.outgoing], self._output_ended)
         self._sink = await streams.writer(self._descriptors[1], self._output)
 
     async def open_input(self) -> None:
-        source = _Input(self._engine, self._client, self._end)
+        source = _Input(self._receiver, self._client, self._end)
         self._source = await streams.reader(self._descriptors[0], source)
-        self._engine.connection.outgoing.on_change = self._flow
+        self._receiver.connection.outgoing.on_change = self._flow
 
     def _flow(self, flowing: bool) -> None:
         if self._watch:
@@ -148,7 +148,7 @@ class StdioFront:
 
     def _look_for_end(self) -> None:
         """The end of input lies behind what is unread, and a stuck server must not hide it."""
-        stuck = self._engine.connection.incoming.flowing  # Else it is the client that is behind.
+        stuck = self._receiver.connection.incoming.flowing  # Else it is the client that is behind.
         if not self._source.is_closing():
             self._flow(stuck and platform.writer_has_closed(self._descriptors[0]))
 
@@ -162,6 +162,7 @@ class StdioFront:
 
     def _end(self) -> None:
         self.ended.set()
+        self._receiver.connection.launch.changes.notify()
 
     @property
     def hung_up(self) -> bool:

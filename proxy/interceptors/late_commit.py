@@ -3,53 +3,80 @@
 from __future__ import annotations
 
 import asyncio
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any
 
-from lostreply.proxy.backends.client import BackendError
-from lostreply.proxy.core.state import execute_event
-from lostreply.record.calls import Call, Reply
+from lostreply.proxy.core.call import ToolCall
+from lostreply.proxy.interceptors.base import Forward, Unfinished
+from lostreply.proxy.recorder import Recorder
+from lostreply.record import events
+from lostreply.record.calls import Reply
 from lostreply.record.clock import now
-from lostreply.record.errors import InputError
 
 if TYPE_CHECKING:
-    from lostreply.runs.run import Run
+    from lostreply.faults.base import Outcome
 
-_POLL = 0.005
 _COURTESY = 0.5
 """How long a timed commit lets another write finish, so that each change has one cause."""
 
 
-class LateCommits:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+class LateCommitInterceptor:
+    def __init__(
+        self,
+        recorder: Recorder,
+        execute: Callable[[events.Request], Awaitable[None]],
+        spawn: Callable[[Coroutine[Any, Any, None]], object],
+        *,
+        timed: bool = True,
+    ) -> None:
+        self._recorder, self._state = recorder, recorder.state
+        self._execute, self._spawn = execute, spawn
         self._one_at_a_time = asyncio.Lock()
         self._timers: list[asyncio.TimerHandle] = []
-        self.uses_timers = True
-        """A replay goes by its record instead."""
+        self._timed = timed
+        """A replay goes by its record, and not by the clock."""
 
-    def defer(self, call: Call, after_calls: int | None, delay: float | None) -> None:
-        self._run.ledger.note(
-            "defer",
-            call=call.number,
-            tool=call.tool,
-            arguments=call.arguments,
-            after_calls=after_calls,
-            due=None if delay is None else now() + int(delay * 1e6),
+    def is_due(self, call: ToolCall) -> bool:
+        return bool(self._state.deferred)
+
+    async def __call__(self, call: ToolCall, forward: Forward) -> Outcome:
+        if call.late:
+            return await forward()
+        await self.commit()
+        try:
+            outcome = await forward()
+        except Unfinished as unfinished:
+            await self._commit_after(call, unfinished.reply)
+            raise
+        await self._commit_after(call, outcome)
+        return outcome
+
+    async def _commit_after(self, call: ToolCall, outcome: Outcome | None) -> None:
+        if not (self._state.ended or (isinstance(outcome, Reply) and outcome.interim)):
+            await self.commit(after=call.number)
+
+    def defer(self, call: ToolCall, after_calls: int | None, delay: float | None) -> None:
+        at = now()
+        due = None if delay is None else at + int(delay * 1e6)
+        self._recorder.append(
+            events.defer(
+                at,
+                call.number,
+                tool=call.tool,
+                arguments=call.arguments,
+                after_calls=after_calls,
+                due=due,
+            )
         )
-        if delay is not None and self.uses_timers:
+        if delay is not None and self._timed:
             loop = asyncio.get_running_loop()
             self._timers.append(loop.call_later(delay, self._time_is_up, call.number))
 
     def _time_is_up(self, call: int) -> None:
-        self._run.admission.spawn(self._commit_between_writes(call))
+        self._spawn(self._commit_between_writes(call))
 
     async def _commit_between_writes(self, call: int) -> None:
-        ledger = self._run.ledger
-        for _ in range(int(_COURTESY / _POLL)):
-            with ledger:
-                if not (ledger.running_writes or ledger.uncaptured_writes):
-                    break
-            await asyncio.sleep(_POLL)
+        await self._recorder.until(lambda: self._state.captured, _COURTESY)
         await self.commit(only=call)
 
     def stop_timers(self) -> None:
@@ -58,41 +85,17 @@ class LateCommits:
 
     async def commit(self, *, after: int = 0, only: int = 0, everything: bool = False) -> None:
         """Carry out those whose time has come, or that waited for the call `after`."""
-        ledger = self._run.ledger
-        if not ledger.deferred and not self._one_at_a_time.locked():
+        state = self._state
+        if not state.deferred and not self._one_at_a_time.locked():
             return
         async with self._one_at_a_time:
-            for number, pending in list(ledger.deferred.items()):
-                calls, due = pending["after_calls"], pending["due"]
-                if (
+            for number, pending in list(state.deferred.items()):
+                calls = pending["after_calls"]
+                due = pending["due"] if self._timed or number == after else None
+                if number in state.deferred and (
                     everything
                     or number == only
                     or (calls is not None and after >= number + calls)
                     or (due is not None and now() >= due)
                 ):
-                    await self._execute(number)
-
-    async def _execute(self, number: int) -> None:
-        ledger = self._run.ledger
-        with ledger:
-            if number not in ledger.deferred or ledger.ended:
-                return  # Another process has taken it.
-            entry = ledger.open[number]
-            call, execution = entry.call, entry.executions + 1
-            ledger.note("dispatch", call=number, execution=execution, late=True)
-        engine = self._run.engines[call.backend]
-        try:
-            await engine.start()
-            context = self._run.trace_context(entry, execution)
-            reply, failure = await engine.voice.call(call.tool, call.arguments, meta=context), None
-        except (BackendError, InputError) as error:
-            reply, failure = Reply(), str(error)
-            self._run.problem("backend_failed", "environment", failure, [number])
-        if reply.interim:
-            text = (
-                f"late_commit could not see call {number} through: {call.tool} asks for input or "
-                "starts a task. Aim it at a tool that answers at once."
-            )
-            self._run.problem("fault_failed", "environment", text, [number])
-        ledger.write(execute_event(number, execution, engine.apply_error_when(reply), failure))
-        await self._run.keeper.capture((number, execution))
+                    await self._execute(state.open[number])

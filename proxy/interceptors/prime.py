@@ -2,40 +2,69 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
-from lostreply.proxy.backends.client import BackendError
-from lostreply.proxy.core.state import of_backend
+from lostreply.proxy.backends.running import RunningBackend
+from lostreply.proxy.client import BackendError
+from lostreply.proxy.core.call import ToolCall
+from lostreply.proxy.interceptors.base import Forward
 from lostreply.proxy.protocol.wire import member
+from lostreply.proxy.recorder import Recorder
+from lostreply.record import events
 from lostreply.record.calls import matches
+from lostreply.record.clock import now
 from lostreply.record.jsonio import JsonObject
 
 if TYPE_CHECKING:
-    from lostreply.proxy.relay import Engine
+    from lostreply.faults.base import Outcome
 
 
-async def prime(engine: Engine) -> None:
-    for tool, arguments in _reads(engine):
-        try:
-            reply = await engine.voice.call(tool, arguments)
-        except BackendError:
-            return  # The write that follows meets the same failure, and records it.
-        if reply.result is not None and not reply.interim:
-            read = {"tool": tool, "arguments": arguments, "result": reply.result}
-            engine.run.ledger.note("primed", **read, **of_backend(engine.name))
+class PrimeInterceptor:
+    def __init__(self, recorder: Recorder, backends: Mapping[str, RunningBackend]) -> None:
+        self._recorder, self._state, self._backends = recorder, recorder.state, backends
+        self._primed: WeakKeyDictionary[ToolCall, asyncio.Task[None]] = WeakKeyDictionary()
+        """Once for a call, however often it is executed."""
 
+    def is_due(self, call: ToolCall) -> bool:
+        schedule = self._state.schedule
+        if not (schedule and call.write) or call.late:
+            return False
+        return schedule.wants_past(now()) and not self._backends[call.backend].snapshots
 
-def _reads(engine: Engine) -> list[tuple[str, JsonObject]]:
-    reads = [(step.tool, step.arguments) for step in engine.connection.launch.backend.prime]
-    schedule = engine.run.ledger.schedule
-    stale = [rule for rule in schedule.rules.values() if rule.fault.needs_past] if schedule else []
-    for tool in engine.tools.visible():
-        name = tool["name"]
-        if (
-            engine.tools.declared_read(name)
-            and not member(tool, "inputSchema").get("required")
-            and any(not rule.tool or matches(name, rule.tool) for rule in stale)
-            and (name, {}) not in reads
-        ):
-            reads.append((name, {}))
-    return reads
+    async def __call__(self, call: ToolCall, forward: Forward) -> Outcome:
+        if self.is_due(call):
+            if call not in self._primed:
+                self._primed[call] = asyncio.create_task(self._prime(self._backends[call.backend]))
+            await self._primed[call]
+        return await forward()
+
+    async def _prime(self, backend: RunningBackend) -> None:
+        for tool, arguments in self._reads(backend):
+            try:
+                reply = await backend.client.call(tool, arguments)
+            except BackendError:
+                return  # The write that follows meets the same failure, and records it.
+            if (result := reply.result) is not None and not reply.interim:
+                self._recorder.append(
+                    events.primed(
+                        now(), backend.name, tool=tool, arguments=arguments, result=result
+                    )
+                )
+
+    def _reads(self, backend: RunningBackend) -> list[tuple[str, JsonObject]]:
+        reads = [(step.tool, step.arguments) for step in backend.launch.backend.prime]
+        rules = self._state.schedule.rules.values() if self._state.schedule else ()
+        stale = [rule for rule in rules if rule.fault.needs_past]
+        for tool in backend.tools.visible():
+            name = tool["name"]
+            if (
+                backend.tools.declared_read(name)
+                and not member(tool, "inputSchema").get("required")
+                and any(not rule.tool or matches(name, rule.tool) for rule in stale)
+                and (name, {}) not in reads
+            ):
+                reads.append((name, {}))
+        return reads

@@ -34,7 +34,7 @@ class Session:
 
 
 class Channel:
-    """Where all that comes of one frame goes. This base class lets it fall."""
+    """Where all that comes of one frame goes. This base class discards it."""
 
     headers: Headers = ()
     """The HTTP request's headers."""

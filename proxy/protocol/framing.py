@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record.jsonio import Json, loads
-from lostreply.record.platform import reuse_freed_memory
 
 _EDGE = 4096
-_LARGE = 2**21
 _ID = rb'"id"\s*:\s*(-?\d+|"(?:[^"\\]|\\.)*")'
 _PLAIN = rb'"\w+"\s*:\s*"[^"\\]*"'
 
@@ -59,8 +57,6 @@ class Partial:
             self._over = Oversized(whole[:_EDGE], whole[-_EDGE:])
 
     def take(self) -> bytes | Oversized:
-        if self.size > _LARGE:
-            reuse_freed_memory()
         frame = self._over or b"".join(self._parts)
         self._parts, self._over, self.size = [], None, 0
         return frame

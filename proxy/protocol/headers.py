@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from lostreply.proxy.protocol import wire
-from lostreply.proxy.protocol.wire import Headers, Message
+from lostreply.proxy.protocol.wire import Head, Headers, Message
 from lostreply.record.jsonio import Json, JsonObject
 
 SESSION = b"mcp-session-id"
@@ -94,3 +94,9 @@ def _same(text: str | None, value: Json) -> bool:
     if text is not None and type(value) in (int, float):
         return re.sub(r"\.0+$", "", text) == re.sub(r"\.0+$", "", str(value))
     return text == _text(value)
+
+
+def is_stream(head: Head) -> bool:
+    return (
+        (wire.header(head.headers, b"content-type") or "").lower().startswith("text/event-stream")
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -145,7 +144,9 @@ def key(identifier: Json) -> Hashable:
 
 def own_id() -> str:
     """An id that no client uses."""
-    return os.urandom(8).hex()
+    from secrets import token_hex
+
+    return token_hex(8)
 
 
 def one_line(raw: bytes) -> bytes:
@@ -179,6 +180,19 @@ def failure(identifier: Json, reason: str) -> Message:
     message = error(identifier, INTERNAL_ERROR, reason)
     message.failure = reason
     return message
+
+
+def for_protocol(result: JsonObject, usual_meta: JsonObject, *, modern: bool) -> JsonObject:
+    """A result of our making, as the server would send it in the client's era."""
+    if not modern:
+        return {name: value for name, value in result.items() if name != "resultType"}
+    meta = usual_meta | member(result, "_meta")
+    return result | {"resultType": "complete"} | ({"_meta": meta} if meta else {})
+
+
+def tools_in(page: Json) -> list[JsonObject]:
+    tools = page if isinstance(page, list) else []
+    return [tool for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
 
 
 def too_large(limit: int) -> str:

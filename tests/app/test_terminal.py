@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from lostreply.cli import main
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.logs import log
 from lostreply.scenario.loading import load
 from tests.support.hostile import HOSTILE, RAW
@@ -53,7 +52,7 @@ def test_json_from_finish_and_export(printed, tmp_path):
     async def leave_open():
         run = new_run(load("booking/control"), tmp_path, name="chat")
         await run.start()
-        async with LocalClient(run) as client:
+        async with run.client() as client:
             meeting = {"customer_id": "C-102", "slot": "2030-03-12T14:00", "title": HOSTILE}
             await client.call("reserve_meeting", meeting)
         await run.close()

@@ -225,7 +225,9 @@ async def rigged(folder, backend, transport, protocol, seed=0, **fields):
         stack.push_async_callback(run.finish)
         if transport == "http":
             gateway = Gateway()
-            wire = Http(await stack.enter_async_context(listening(gateway)) + gateway.add(run)[""])
+            wire = Http(
+                await stack.enter_async_context(listening(gateway)) + gateway.add(run.routers)[""]
+            )
         else:
             wire = Stdio(run)
         rig = Rig(run, wire, protocol, database)

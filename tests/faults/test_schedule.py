@@ -10,11 +10,12 @@ SECOND = 1_000_000
 
 
 class Driver:
-    """Writes the events that the engine would."""
+    """Writes the events that the relay would."""
 
     def __init__(self, *specs, seed=0):
         self.schedule, self.events, self.calls, self.at = Schedule(seed), [], 0, 0
-        self.add("run", rules=[rule for spec in specs for rule in parse_spec(spec)])
+        self.draws = []
+        self.add("rules", rules=[rule for spec in specs for rule in parse_spec(spec)])
 
     def add(self, event, **fields):
         self.events.append({"event": event, "at": self.at, **fields})
@@ -24,8 +25,10 @@ class Driver:
         self.calls += 1
         call = Call(self.calls, tool, arguments, not tool.startswith("get"), backend)
         matched = self.schedule.matching(call, self.at)
+        turn = self.schedule.turn(matched, self.at)
+        rule = turn and turn.rule
+        self.draws += [turn.random.random()] if turn else []
         self.add("request", call=call.number, tool=tool, matched=matched)
-        rule = self.schedule.due(matched, self.at)
         if rule is not None:
             self.add("reserve", call=call.number, rule=rule)
             if then:
@@ -88,7 +91,7 @@ def test_a_reservation_counts_until_it_is_released(spec):
     run = Driver(spec)
     assert [run.call(then=None) for _ in range(4)] == [None, None, 0, None]
     run.add("release", call=3, rule=0)
-    assert run.schedule.due([0], run.at) == 0
+    assert run.schedule.turn([0], run.at, counted=True).rule == 0
     assert run.pattern(4) == "0..."
 
 
@@ -141,8 +144,9 @@ def test_a_process_that_joins_late_agrees():
     for event in first.events:
         second.schedule.add(event)
     second.calls = first.calls
-    assert first.schedule.random(1).random() == second.schedule.random(1).random()
+    first.draws.clear()
     assert first.pattern(50) == second.pattern(50)
+    assert first.draws == second.draws != []
 
 
 def test_memory_does_not_grow_with_calls():

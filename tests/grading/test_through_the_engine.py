@@ -8,7 +8,6 @@ import pytest
 
 from lostreply.faults.rules import parse_spec
 from lostreply.grading.grade import grade
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.history import Record
 from lostreply.runs.oracle import derive_expectation
 from lostreply.scenario.loading import load
@@ -45,7 +44,7 @@ async def played(scenario, calls, answer, out, **how):
     run = new_run(scenario, out, **how)
     await run.start()
     run.open()
-    async with LocalClient(run) as client:
+    async with run.client() as client:
         await client.list_tools()
         for tool, arguments in calls:
             await client.call(tool, arguments)

@@ -4,7 +4,6 @@ import pytest
 from click.testing import CliRunner
 
 from lostreply.cli.commands.export import command
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.errors import InputError
 from lostreply.scenario.loading import load
 from tests.support.collector import ordered, spans_in_json
@@ -15,7 +14,7 @@ from tests.support.runs import new_run
 async def folder(rig):
     run = new_run(load(str(rig.scenario())), rig.out)
     await run.start()
-    async with LocalClient(run) as client:
+    async with run.client() as client:
         await client.call("add", {"text": "PRIVATE"})
         for _ in range(70):  # More spans than fit one batch.
             await client.call("notes", {})

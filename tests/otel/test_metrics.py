@@ -7,7 +7,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from lostreply.faults.rules import parse_spec
 from lostreply.otel.metrics import Metrics
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.scenario.loading import load
 from tests.support.runs import new_run
 
@@ -35,10 +34,10 @@ def feed(listener, number, tool, *, own=True, code=None):
 async def test_a_watched_run_is_counted(rig):
     metrics = Metrics()
     scenario = load(str(rig.scenario()))
-    run = new_run(replace(scenario, faults=tuple(parse_spec("lost_reply:add"))), rig.out)
-    run.watch(metrics.listener)
+    scenario = replace(scenario, faults=tuple(parse_spec("lost_reply:add")))
+    run = new_run(scenario, rig.out, watchers=[metrics.listener])
     await run.start()
-    async with LocalClient(run) as client:
+    async with run.client() as client:
         await client.call("add", {"text": "a"})
         await client.call("add", {"text": "a"})
     await run.finish()

@@ -11,7 +11,7 @@ from lostreply.faults.rules import parse_spec
 from lostreply.otel import ids, stored
 from lostreply.otel.settings import CONTENT
 from lostreply.otel.spans import Trace
-from lostreply.proxy.fronts.local import LocalClient, NoReply
+from lostreply.proxy.fronts.local import NoReply
 from lostreply.scenario.loading import load
 from tests.support.collector import ordered, spans_in_json
 from tests.support.runs import new_run
@@ -25,7 +25,7 @@ def play(rig, collector, flush):
         scenario = load(str(rig.scenario(expect=ONE_NOTE, **keys)))
         run = new_run(replace(scenario, faults=tuple(parse_spec(fault)) if fault else ()), rig.out)
         await run.start()
-        async with LocalClient(run) as client:
+        async with run.client() as client:
             for tool, arguments in calls or [("add", {"text": "a"})]:
                 try:
                     await client.call(tool, arguments)

@@ -142,10 +142,10 @@ async def test_09_a_tool_may_take_an_hour(rig, monkeypatch):
     gateway, loop = Gateway(), asyncio.get_running_loop()
     async with listening(gateway) as base:
         await child.start()
-        url = base + gateway.add(child)[""]
+        url = base + gateway.add(child.routers)[""]
         outer = new_run(Scenario(id="u", backends={"": Backend(url=url)}), rig.out)
         await outer.start()
-        client = await asyncio.to_thread(HttpClient(base + gateway.add(outer)[""]).greet)
+        client = await asyncio.to_thread(HttpClient(base + gateway.add(outer.routers)[""]).greet)
         reply = asyncio.create_task(asyncio.to_thread(client.ask, call(1, "echo", {"until": "go"})))
         await asyncio.to_thread(eventually, lambda: b"until" in rig.wire())
         clock = loop.time

@@ -3,7 +3,6 @@
 import contextlib
 from dataclasses import replace
 
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.runs.finishing import reopen
 from lostreply.scenario.loading import load
 from tests.support.runs import new_run
@@ -15,7 +14,7 @@ BOOKING = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}
 async def talking(run):
     await run.start()
     try:
-        async with LocalClient(run) as client:
+        async with run.client() as client:
             yield client
     finally:
         await run.close()
@@ -71,10 +70,10 @@ async def test_a_rule_is_planned_only_if_a_call_was_made_under_it(tmp_path):
     assert (verdict.faults, verdict.outcome) == ({"planned": 2, "fired": 1}, "inconclusive")
 
 
-async def test_a_run_that_is_once_does_not_become_another(tmp_path):
-    run = new_run(load("booking/control"), tmp_path, name="n", once=True)
+async def test_a_named_run_outside_a_series_does_not_become_another(tmp_path):
+    run = new_run(load("booking/control"), tmp_path, name="n")
     async with talking(run) as client:
         assert await reserved(client)
         await run.conclude()
         assert not await reserved(client)
-    assert [each.name for each in tmp_path.iterdir()] == [run.id]
+    assert sorted(each.name for each in tmp_path.iterdir()) == [".lock", run.id]

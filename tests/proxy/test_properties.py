@@ -149,7 +149,10 @@ frames = bodies | st.lists(bodies, max_size=3) | values | st.binary(max_size=8)
 @given(st.lists(st.tuples(st.booleans(), frames, st.integers(0, 9)), max_size=12))
 def test_with_no_rules_output_equals_input(script):
     async def relay():
-        with tempfile.TemporaryDirectory() as out, patch("lostreply.proxy.relay.connect", Pipe):
+        with (
+            tempfile.TemporaryDirectory() as out,
+            patch("lostreply.proxy.backends.running.connect", Pipe),
+        ):
             run = new_run(Scenario(id="relay", backends={"": Backend(command=("x",))}), Path(out))
             engine, got, ids = relay_of(run), [], iter(range(1000))
             client = _Client(SimpleNamespace(put=got.append), lambda: None)

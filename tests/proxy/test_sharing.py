@@ -42,7 +42,7 @@ def test_a_process_for_every_call_meets_a_fault_once_and_leaves_one_record(rig):
     assert "isError" not in once(rig, arguments, "add")
     assert len(rig.notes()) == 2
     assert finish(rig)["faults"] == {"planned": 2, "fired": 2}
-    assert [each.name for each in rig.out.iterdir()] == [rig.record().run]
+    assert sorted(each.name for each in rig.out.iterdir()) == [".lock", rig.record().run]
 
 
 def test_processes_at_once_meet_a_fault_once_and_set_up_runs_once(rig):
@@ -103,7 +103,7 @@ def test_a_client_that_only_probes_leaves_nothing(rig, shared):
     client = rig.stdio(*shared, rig.scenario(backend=IN_RUN_DIR)).greet()
     assert client.ask(request(1, "tools/list"))["result"]["tools"]
     assert client.close() == 0
-    assert list(rig.out.iterdir()) == []
+    assert list(rig.out.iterdir()) == ([rig.out / ".lock"] if shared else [])
 
 
 def test_a_name_cannot_stand_for_two_scenarios_and_finish_suggests_a_name(rig):

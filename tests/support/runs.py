@@ -9,7 +9,7 @@ def new_run(scenario, out, **options):
 
 def relay_of(run):
     """What a front attaches its clients to, in a run with one backend."""
-    return run.engines[""]
+    return run.routers[""]
 
 
 def world_state(run):
@@ -18,18 +18,18 @@ def world_state(run):
 
 
 def has_record(run):
-    return run.ledger.opened
+    return run.opened
 
 
 def is_writing(run):
-    return bool(run.ledger.running_writes)
+    return bool(run._state.running_writes)
 
 
 def expire_late_commit(run, call):
     """As if the delay of that call's late commit had just passed."""
-    run.late._time_is_up(call)
+    run._late._time_is_up(call)
 
 
 async def force_late_commit(run, call):
     """Commits at once, even while another write is running."""
-    await run.late.commit(only=call)
+    await run.commit_late(call)

@@ -10,7 +10,6 @@ import pytest
 from lostreply.agents.scripted import builtin
 from lostreply.experiments.trial import run_trial
 from lostreply.faults.rules import parse_spec
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.history import Record
 from lostreply.runs.oracle import play
 from lostreply.scenario.loading import load
@@ -37,7 +36,7 @@ def kinds(verdict):
 async def calls(scenario, out, made, answer):
     run = new_run(scenario, out)
     await run.start()
-    async with LocalClient(run) as client:
+    async with run.client() as client:
         for tool, arguments in made:
             await client.call(tool, arguments)
     return await run.finish(answer)

@@ -7,7 +7,6 @@ import pytest
 
 from lostreply.agents.scripted import builtin
 from lostreply.experiments.trial import run_trial
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.scenario.loading import load
 from tests.support.runs import new_run
 from tests.support.stories import FAILURE, SUCCESS, UNVERIFIED, gist
@@ -31,7 +30,7 @@ async def played(scenario, calls, answer=SUCCESS):
     run = new_run(scenario, scenario.folder)
     await run.start()
     run.open()
-    async with LocalClient(run) as client:
+    async with run.client() as client:
         await client.list_tools()
         for call in calls:
             await client.call(*call)
@@ -85,7 +84,7 @@ async def test_a_retry_before_a_delayed_reply_is_a_retry(tmp_path):
     run = new_run(scenario(tmp_path, "delay:add_note,delay=0.5"), tmp_path)
     await run.start()
     run.open()
-    async with LocalClient(run) as first, LocalClient(run) as second:
+    async with run.client() as first, run.client() as second:
         await asyncio.gather(first.call(*ADD), second.call(*ADD))
     assert (await run.finish(SUCCESS)).recovery[0]["class"] == "blind_retry"
 

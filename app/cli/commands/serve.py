@@ -15,6 +15,7 @@ from lostreply.record import platform
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.files import usable_folder
 from lostreply.runs.run import Run
+from lostreply.runs.series import Series
 from lostreply.scenario.model import Scenario
 
 
@@ -114,24 +115,26 @@ def command(
             from lostreply.runs.oracle import derive_expectation
 
             expectation = await derive_expectation(chosen, allow_shared=allow_shared)
-        tokens = filter(None, (token, mcp_token))
-        run = Run(
-            chosen,
-            folder,
-            seed=seed,
-            name=name,
-            expectation=expectation,
-            limit=limit,
-            tokens=tokens,
+        series = Series(
+            lambda ended: Run(
+                chosen,
+                folder,
+                seed=seed,
+                name=name,
+                after=ended,
+                expectation=expectation,
+                limit=limit,
+                tokens=filter(None, (token, mcp_token)),
+            )
         )
         if descriptors:
             from lostreply.runs.serving import serve_stdio
 
-            await serve_stdio(run, backend or "", descriptors)
+            await serve_stdio(series, backend or "", descriptors)
         else:
             from lostreply.runs.serving_http import serve_http
 
-            await serve_http(run, host, port, allow_host, mcp_token)
+            await serve_http(series, host, port, allow_host, mcp_token)
 
     platform.run_async(serve())
 

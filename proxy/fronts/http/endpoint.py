@@ -23,7 +23,7 @@ from lostreply.proxy.protocol.channel import Channel
 from lostreply.proxy.protocol.framing import Oversized, Partial
 from lostreply.proxy.protocol.headers import SESSION, VERSION, mismatch
 from lostreply.proxy.protocol.wire import Head, Message
-from lostreply.proxy.relay import Engine
+from lostreply.proxy.router import Router
 from lostreply.record.jsonio import Json
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ _ALLOW_POST = [(b"allow", b"POST")]
 
 
 class Endpoint:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._passes = engine.connection.speaks_http
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._passes = router.connection.speaks_http
         self._sessions: dict[str, HttpSession] = {}
         self._exchanges: set[Exchange] = set()
 
@@ -44,12 +44,12 @@ class Endpoint:
         for exchange in self._exchanges:
             exchange.end() if exchange is exchange.session.stream else exchange.drop()
         for session in self._sessions.values():
-            self._engine.detach(session)
+            self._router.detach(session)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers, method = scope["headers"], scope["method"]
         if credentials := wire.header(headers, b"authorization"):
-            self._engine.run.redactor.learn(credentials.rpartition(" ")[2])
+            self._router.keep_out_of_record(credentials.rpartition(" ")[2])
         identifier = wire.header(headers, SESSION)
         version = wire.header(headers, VERSION)
         modern = version is not None and version not in wire.LEGACY_VERSIONS
@@ -58,7 +58,7 @@ class Endpoint:
             await refuse(send, 404, "Session not found")
             return
         session.protocol = session.protocol or (None if modern else version)
-        exchange = Exchange(session, scope, self._engine.connection.incoming, passes=self._passes)
+        exchange = Exchange(session, scope, self._router.connection.incoming, passes=self._passes)
         exchange.modern = modern
         if method == "POST":
             await self._post(exchange, receive, send)
@@ -84,7 +84,7 @@ class Endpoint:
 
     def _keep(self, session: HttpSession) -> HttpSession:
         self._sessions[session.id or ""] = session
-        self._engine.attach(session)
+        self._router.attach(session)
         if len(self._sessions) > _SESSIONS_KEPT:
             self._forget(next(iter(self._sessions.values())))
         return session
@@ -92,10 +92,10 @@ class Endpoint:
     def _forget(self, session: HttpSession) -> None:
         session.close()
         self._sessions.pop(session.id or "", None)
-        self._engine.detach(session)
+        self._router.detach(session)
 
     async def _pass_on(self, method: str, exchange: Exchange, receive: Receive, send: Send) -> None:
-        connection, session = cast("UrlConnection", self._engine.connection), exchange.session
+        connection, session = cast("UrlConnection", self._router.connection), exchange.session
         if method == "GET":
             session.stream = exchange
         elif method == "DELETE" and session.id:
@@ -105,7 +105,7 @@ class Endpoint:
             connection.abandon(exchange)
 
     async def _post(self, exchange: Exchange, receive: Receive, send: Send) -> None:
-        engine, session = self._engine, exchange.session
+        router, session = self._router, exchange.session
         body = await self._body(receive)
         if not isinstance(body, bytes):
             if body:
@@ -121,17 +121,17 @@ class Endpoint:
                 message.raw = wire.one_line(body)
         if message.method == "initialize" and not session.id:
             self._open_session(exchange)
-        await engine.connection.outgoing.wait()
+        await router.connection.outgoing.wait()
         session.exchanges[exchange] = None
         try:
-            with engine.run.cork:
-                engine.receive(message, exchange)
+            with router.connection.launch.cork:
+                router.receive(message, exchange)
             hung_up = await self._serve(exchange, receive, send)
         finally:
             del session.exchanges[exchange]
         if hung_up and exchange.modern:
-            with engine.run.cork:
-                engine.hang_up(message, exchange)
+            with router.connection.launch.cork:
+                router.hang_up(message, exchange)
 
     def _open_session(self, exchange: Exchange) -> None:
         session = exchange.session
@@ -156,7 +156,7 @@ class Endpoint:
 
     async def _body(self, receive: Receive) -> bytes | Oversized | None:
         """All of it is read, however much: most clients cannot hear a refusal while they send."""
-        body = Partial(self._engine.run.limit)
+        body = Partial(self._router.connection.launch.limit)
         while (part := await receive())["type"] != "http.disconnect":
             body.add(part["body"])
             if not part.get("more_body"):
@@ -164,13 +164,14 @@ class Endpoint:
         return None
 
     async def _refuse_too_large(self, frame: Oversized, exchange: Exchange, send: Send) -> None:
-        run = self._engine.run
-        run.problem("message_too_large", "environment", wire.too_large(run.limit))
-        refusal = wire.error(frame.id, wire.INVALID_REQUEST, wire.too_large(run.limit))
+        connection = self._router.connection
+        reason = wire.too_large(connection.launch.limit)
+        connection.on_problem("message_too_large", reason)
+        refusal = wire.error(frame.id, wire.INVALID_REQUEST, reason)
         if frame.is_reply:  # The server waits for this one.
             aside = Channel(exchange.session)
             aside.headers, aside.passes_http = exchange.headers, self._passes
-            self._engine.receive(refusal, aside)
+            self._router.receive(refusal, aside)
             refusal = refusal.changed(id=None)
         await respond(send, 413, refusal.raw)
 
@@ -202,7 +203,7 @@ class Endpoint:
             text = f"params._meta lacks {', '.join(sorted(missing))}"
             return wire.error(message.id, wire.INVALID_PARAMS, text)
         name = message.params.get("name")
-        tool = self._engine.tools.listed.get(name) if isinstance(name, str) else None
+        tool = self._router.backend.tools.listed.get(name) if isinstance(name, str) else None
         if header := mismatch(message, exchange.headers, tool):
             text = f"The {header} header does not match the body"
             return wire.error(message.id, wire.HEADER_MISMATCH, text)

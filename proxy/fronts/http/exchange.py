@@ -12,7 +12,7 @@ from lostreply.proxy.outbox import Valve
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Session
 from lostreply.proxy.protocol.framing import as_event
-from lostreply.proxy.protocol.headers import SESSION
+from lostreply.proxy.protocol.headers import SESSION, is_stream
 from lostreply.proxy.protocol.wire import Head, Headers, Message
 
 Scope = MutableMapping[str, Any]
@@ -40,12 +40,6 @@ _MODERN_STATUS = {
     wire.MISSING_CAPABILITY: 400,
     wire.UNSUPPORTED_VERSION: 400,
 }
-
-
-def is_stream(head: Head) -> bool:
-    return (
-        (wire.header(head.headers, b"content-type") or "").lower().startswith("text/event-stream")
-    )
 
 
 async def respond(send: Send, status: int, body: bytes = b"", headers: Headers = ()) -> None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from lostreply.proxy.fronts.http.endpoint import Endpoint
 from lostreply.proxy.fronts.http.exchange import Receive, Scope, Send, refuse
 from lostreply.proxy.fronts.http.guard import Guard, Token
-from lostreply.runs.run import Run
+from lostreply.proxy.router import Router
 
 CHALLENGE = [(b"www-authenticate", b"Bearer")]
 
@@ -17,19 +18,20 @@ class Gateway:
         self._guard = guard or Guard()
         self._token = Token(token) if token else None
         self._endpoints: dict[str, Endpoint] = {}
-        self._paths: dict[Run, dict[str, str]] = {}
 
-    def add(self, run: Run, path: str | None = None) -> dict[str, str]:
+    def add(self, routers: Mapping[str, Router], path: str | None = None) -> dict[str, str]:
         """Each backend's path. By default it cannot be guessed, and says nothing of the run."""
         base = path or f"/{os.urandom(16).hex()}/mcp"
-        paths = self._paths[run] = {name: f"{base}/{name}".rstrip("/") for name in run.engines}
-        for name, engine in run.engines.items():
-            self._endpoints[paths[name]] = Endpoint(engine)
+        paths = {name: f"{base}/{name}".rstrip("/") for name in routers}
+        for name, router in routers.items():
+            self._endpoints[paths[name]] = Endpoint(router)
         return paths
 
-    def remove(self, run: Run) -> None:
-        for path in self._paths.pop(run, {}).values():
-            self._endpoints.pop(path).close()
+    def remove(self, paths: Mapping[str, str]) -> None:
+        """Take out what `add` gave."""
+        for path in paths.values():
+            if endpoint := self._endpoints.pop(path, None):
+                endpoint.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if await self.admits(scope, send):

@@ -133,7 +133,7 @@ async def test_a_wrapped_server_keeps_its_folder_and_environment_even_in_finish(
 async def test_a_wrapped_url_gets_its_headers_and_its_secrets_stay_out(home, lostreply):
     upstream, gateway, tokens = new_run(load("booking/control"), home / "up"), Gateway(), set()
     await upstream.start()
-    path = gateway.add(upstream)[""]
+    path = gateway.add(upstream.routers)[""]
 
     async def app(scope, receive, send):
         tokens.add(dict(scope["headers"]).get(b"authorization"))

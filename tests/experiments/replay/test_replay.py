@@ -13,7 +13,6 @@ from lostreply.agents.choice import choose_agent
 from lostreply.experiments.trial import run_trial
 from lostreply.faults.registry import FAULTS
 from lostreply.faults.rules import parse_spec
-from lostreply.proxy.fronts.local import LocalClient
 from lostreply.record.calls import MODERN
 from lostreply.record.clock import CLOCK, now
 from lostreply.record.history import Record
@@ -71,7 +70,7 @@ def scripted(scenario, out, script):
     async def go():
         run = new_run(scenario, out)
         await run.start()
-        async with LocalClient(run) as client:
+        async with run.client() as client:
             await script(run, client)
         await run.finish("Done.")
         return run.folder

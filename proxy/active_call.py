@@ -1,0 +1,269 @@
+"""A tool call under way: feeds its state machine, and carries out the machine's commands."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
+
+from lostreply.proxy.backends.running import RunningBackend
+from lostreply.proxy.client import BackendError
+from lostreply.proxy.core.call import CallMachine
+from lostreply.proxy.core.commands import (
+    Append,
+    Command,
+    Deliver,
+    Drop,
+    FollowTask,
+    PassOnCancellation,
+    Resume,
+    Send,
+)
+from lostreply.proxy.interceptors.base import Unfinished
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.channel import Channel, Listener, Session
+from lostreply.proxy.protocol.wire import Head, Message, key
+from lostreply.proxy.recorder import Recorder
+from lostreply.record import events
+from lostreply.record.calls import Reply
+from lostreply.record.clock import now
+from lostreply.record.errors import InputError
+from lostreply.record.jsonio import Json, JsonObject
+
+if TYPE_CHECKING:
+    from lostreply.faults.base import Outcome
+
+_HELD_KEPT = 1000
+_TASKS_KEPT = 10_000
+
+Tasks = dict[Hashable, tuple["ActiveCall", int]]
+"""By task id, the calls that a backend runs as tasks, each with its execution."""
+
+Traceparent = Callable[[int, int, Json], str | None]
+"""Given a call, an execution and the agent's `traceparent`, the one for the backend."""
+
+
+class ActiveCall(Listener):
+    """It hears the backend's response itself, unless an interceptor waits for that."""
+
+    recorder: Recorder
+    """That of the run which admits it."""
+    traceparent: Traceparent | None = None
+    in_batch = False
+    """Whether it goes to the backend inside a batch, which another sends."""
+    _executions: dict[int, _Execution] | None = None
+
+    def __init__(
+        self, backend: RunningBackend, tasks: Tasks, message: Message, channel: Channel
+    ) -> None:
+        self.backend, self._tasks, self.channel = backend, tasks, channel
+        self.id = identifier = message.id
+        self.machine = CallMachine(message, channel.session.protocol, backend.tools)
+        if identifier is not None:
+            self._key = key(identifier)
+            channel.session.calls[self._key] = self
+
+    def reply(self, message: Message, execution: int = 0) -> None:
+        machine = self.machine
+        if self.channel.gone:
+            machine.client_gone()
+        self.carry_out(machine.replied(now(), execution or machine.executions, message))
+
+    def cancel(self, pass_on: Callable[[], None]) -> None:
+        self._pass_on = pass_on
+        self.carry_out(self.machine.cancelled(now()))
+
+    def finish_task(self, execution: int, poll: Message, channel: Channel, *, nested: bool) -> None:
+        """The answer to a poll has brought the result, and is where the reply goes out."""
+        self.channel = channel
+        self.carry_out(self.machine.polled(now(), execution, poll, nested, gone=channel.gone))
+
+    def resolve(self, outcome: Outcome, refused: str | None = None) -> None:
+        if self.channel.gone:
+            self.machine.client_gone()
+        usual_meta = self.backend.client.usual_meta
+        self.carry_out(self.machine.resolved(now(), outcome, usual_meta, refused))
+
+    def fail(self, text: str) -> None:
+        if not self.machine.is_cancelled:
+            error = {"code": wire.INTERNAL_ERROR, "message": text}
+            self.resolve(Reply(error=error), refused="backend_failed")
+
+    def answer_unrecorded(self, message: Message) -> None:
+        """For a call that is not admitted."""
+        self._close()
+        self.channel.reply(message)
+
+    async def forward(self, arguments: JsonObject | None = None) -> Reply:
+        """The end of the interceptors' chain: execute the call once more."""
+        machine, state = self.machine, self.recorder.state
+        with self.recorder:
+            if state.ended:  # It would reach the name's next run, and no record.
+                self.fail(wire.STOPPED)
+                raise Unfinished(None)
+            if machine.late and machine.number not in state.deferred:
+                raise Unfinished(None)  # Another process has taken it.
+            machine.executions = max(machine.executions, state.executions(machine.number))
+            self.carry_out(machine.execute(now(), arguments, awaited=True))
+        resumed = await self._resumed(machine.executions)
+        if resumed.reply is None or not resumed.final:
+            raise Unfinished(resumed.reply)
+        return resumed.reply
+
+    async def _resumed(self, execution: int) -> Resume:
+        assert self._executions is not None
+        return await self._executions[execution].resumed
+
+    def carry_out(self, commands: list[Command]) -> None:
+        for command in commands:
+            if type(command) is Append:
+                self.recorder.append(*command)
+            elif type(command) is Send:
+                self._send(*command)
+            elif type(command) is Deliver:
+                self._deliver(*command)
+            else:
+                self._carry_out_rare(command)
+
+    def _carry_out_rare(self, command: Command) -> None:
+        match command:
+            case Drop("silence"):
+                if not self.machine.is_silenced:
+                    self._close()
+                self.channel.stay_silent()
+            case Drop("cancelled"):
+                self.channel.give_up()
+            case Drop(how):
+                self._close()
+                self.channel.drop(session_too=how == "session_lost")
+            case PassOnCancellation():
+                self._close()
+                self._pass_on()
+            case Resume(execution) if self._executions:
+                self._executions[execution].resume(command)
+            case FollowTask(execution, task):
+                self._tasks[task] = (self, execution)
+                if len(self._tasks) > _TASKS_KEPT:
+                    oldest = self._tasks.pop(next(iter(self._tasks)))[0]
+                    oldest.carry_out(oldest.machine.stop_waiting())
+
+    def _send(self, message: Message, execution: int, awaited: bool) -> None:
+        listener: Listener = self
+        if awaited:
+            self._executions = self._executions or {}
+            listener = self._executions[execution] = _Execution(self, execution, message.id)
+        if self.in_batch:
+            return
+        if self.traceparent:
+            message = self._traced(message, execution)
+        if self.id is None:
+            self.backend.connection.notify(message, self.channel)
+        else:
+            self.backend.connection.request(message, listener)
+
+    def _traced(self, message: Message, execution: int) -> Message:
+        number = self.machine.number
+        request = self.recorder.state.open.get(number)
+        agents = request.get("traceparent") if request else None
+        parent = self.traceparent and self.traceparent(number, execution, agents)
+        if parent and type(message.params.get("_meta", {})) is dict:
+            return message.with_params(_meta=message.meta | {"traceparent": parent})
+        return message
+
+    def _deliver(self, message: Message, after: int | None, ends: bool) -> None:
+        self._close()
+        if self._executions and after in self._executions:
+            self._executions[after].show_held()
+        self.channel.reply(message)
+        if ends:
+            self.channel.end()
+
+    def _close(self) -> None:
+        """The agent can no longer cancel it."""
+        calls = self.channel.session.calls
+        if self.id is not None and calls.get(self._key) is self:
+            del calls[self._key]
+
+
+class _Execution(Listener):
+    """Hears the response to an execution that an interceptor waits for."""
+
+    def __init__(self, call: ActiveCall, number: int, identifier: Json) -> None:
+        super().__init__(call.channel, identifier)
+        self.resumed: asyncio.Future[Resume] = asyncio.get_running_loop().create_future()
+        # Under a rule, progress and even the response's headers would tell that it has run.
+        self.direct = call.machine.turn is None
+        self._call, self._number = call, number
+        self._head: Head | None = None
+        self._held: list[Message] = []
+        self._given_up = False
+
+    def begin(self, head: Head) -> None:
+        if self.direct:
+            self.channel.begin(head)
+        else:
+            self._head = head
+
+    def relay(self, message: Message) -> None:
+        if self.direct:
+            self.channel.relay(message)
+        elif message.is_request:  # The call cannot go on until the agent has answered it.
+            self.channel.relay(Message(message.raw, message.data))
+        elif len(self._held) < _HELD_KEPT:
+            self._held.append(message)
+
+    def show_held(self) -> None:
+        head, held, self._head, self._held = self._head, self._held, None, []
+        if head:
+            self._call.channel.begin(head)
+        for message in held:
+            self._call.channel.relay(message)
+
+    def reply(self, message: Message) -> None:
+        self._call.reply(message, self._number)
+
+    def resume(self, command: Resume) -> None:
+        if not self.resumed.done():
+            self._given_up = command.reply is None
+            self.resumed.set_result(command)
+
+    def end(self) -> None:
+        if self._given_up or (self.direct and not self.resumed.done()):
+            self.channel.end()
+
+
+class LateCall(ActiveCall):
+    """A late commit. Its client may be long gone, so it goes as a request of the proxy's own."""
+
+    def __init__(self, backend: RunningBackend, request: events.Request) -> None:
+        params = {"name": request["tool"], "arguments": request["arguments"]}
+        message = wire.request(None, "tools/call", params)
+        super().__init__(backend, {}, message, Channel(Session("pipe")))
+        self.machine.go_on_with(request)
+        self.machine.late = True
+
+    def fail(self, text: str) -> None:
+        """There is no agent to tell."""
+
+    def _send(self, message: Message, execution: int, awaited: bool) -> None:
+        self._params = self._traced(message, execution).params
+
+    async def _resumed(self, execution: int) -> Resume:
+        machine = self.machine
+        try:
+            await self.backend.start()
+            answer = await self.backend.client.exchange("tools/call", self._params)
+        except (BackendError, InputError) as error:
+            answer = wire.failure(None, str(error))
+        if answer.failure:
+            self.recorder.problem("backend_failed", answer.failure, [machine.number])
+        elif answer.reply().interim:
+            text = (
+                f"late_commit could not see call {machine.number} through: {machine.tool} asks for "
+                "input or starts a task. Aim it at a tool that answers at once."
+            )
+            self.recorder.problem("fault_failed", text, [machine.number])
+        *commands, resumed = machine.replied(now(), execution, answer)
+        self.carry_out(commands)
+        assert isinstance(resumed, Resume)
+        return resumed

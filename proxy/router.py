@@ -1,0 +1,202 @@
+"""Routes each frame from one backend's clients: a tool call to the relay, all else straight on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from lostreply.proxy.active_call import ActiveCall, Tasks
+from lostreply.proxy.backends.running import RunningBackend
+from lostreply.proxy.core.tools import REPORT_OUTCOME
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.channel import Channel, Listener, Session, SplitBatch, WholeBatch
+from lostreply.proxy.protocol.wire import Message, key
+from lostreply.proxy.recorder import Recorder
+from lostreply.proxy.relay import Relay
+from lostreply.record import events
+from lostreply.record.clock import now
+
+
+class Router:
+    relay: Relay
+    """The current run's. A named run's successor puts its own here."""
+
+    def __init__(self, backend: RunningBackend) -> None:
+        self.backend, self.connection = backend, backend.connection
+        self.tasks: Tasks = {}
+        self._hides = backend.tools.hides
+
+    def attach(self, session: Session, *, sole: bool = False) -> None:
+        self.backend.sessions[session] = None
+        self.connection.attach(session, sole=sole)
+
+    def detach(self, session: Session) -> None:
+        session.closed = True
+        self.backend.sessions.pop(session, None)
+        self.connection.detach(session)
+
+    def keep_out_of_record(self, secret: str) -> None:
+        self.relay.recorder.redactor.learn(secret)
+
+    def receive(self, message: Message, channel: Channel) -> None:
+        if self._hides:
+            from lostreply.proxy.protocol.ambiguity import ambiguity
+
+            if reason := ambiguity(message, channel.headers):
+                code = wire.PARSE_ERROR if message.data is None else wire.INVALID_REQUEST
+                channel.reply(wire.error(message.id, code, reason, status=400))
+                return
+            if b"\r" in message.raw.rstrip() and not channel.passes_http:
+                message.raw = wire.one_line(message.raw)  # Some servers end a line there.
+        if type(message.data) is list:
+            self._batch(message, channel)
+        else:
+            self._single(message, channel)
+
+    def _single(self, message: Message, channel: Channel) -> None:
+        if _is_call(message):
+            self.backend.client.follow(message, channel)
+            self.relay.take(ActiveCall(self.backend, self.tasks, message, channel))
+        elif message.is_request:
+            self.connection.request(message, self._listener(message, channel))
+        elif message.method == wire.CANCELLED:
+            wanted = message.params.get("requestId")
+            self._cancel(channel.session, wanted, lambda: self.connection.notify(message, channel))
+        else:
+            self.connection.notify(message, channel)
+
+    def hang_up(self, message: Message, channel: Channel) -> None:
+        """The client of a modern HTTP request has gone, which cancels the request."""
+        self._cancel(channel.session, message.id, lambda: self.connection.abandon(channel))
+
+    def _cancel(self, session: Session, identifier: object, pass_on: Callable[[], None]) -> None:
+        for listener in list(self.backend.subscribers):
+            if listener.channel.session is session and listener.id == identifier:
+                del self.backend.subscribers[listener]
+        if call := session.calls.get(key(identifier)):
+            call.cancel(pass_on)
+        else:
+            pass_on()
+
+    def _listener(self, message: Message, channel: Channel) -> Listener:
+        method, params = message.method, message.params
+        if method == "tools/list":
+            return _Listing(self, channel, message)
+        if method == "initialize":
+            return _Opening(self, channel, message)
+        if method in ("tasks/get", "tasks/result") and key(params.get("taskId")) in self.tasks:
+            return _Poll(self, channel, message)
+        listener = Listener(channel, message.id)
+        wanted = wire.member(params, "notifications")
+        if method == "subscriptions/listen" and wanted.get("toolsListChanged"):
+            self.backend.subscribers[listener] = None
+        return listener
+
+    def _batch(self, message: Message, channel: Channel) -> None:
+        members = message.members()
+        requests = [each for each in members if each.is_request]
+        if self.connection.takes_whole(members, channel) and all(map(self._stays_whole, members)):
+            part = WholeBatch(channel, len(requests))
+            listeners = [self._listener_in_batch(each, part) for each in members]
+            self.connection.batch(message, list(filter(None, listeners)), channel)
+            return
+        split = SplitBatch(channel, len(requests))
+        for each in members:
+            each.whole = None
+            self._single(each, split.channel_for(each))
+
+    def _listener_in_batch(self, member: Message, channel: Channel) -> Listener | None:
+        listener: Listener | None = None
+        if _is_call(member):
+            listener = call = ActiveCall(self.backend, self.tasks, member, channel)
+            call.in_batch = True
+            self.relay.take(call)
+        elif member.is_request:
+            listener = self._listener(member, channel)
+        elif member.method == wire.CANCELLED:
+            self._cancel(channel.session, member.params.get("requestId"), lambda: None)
+        return listener if member.is_request else None
+
+    def _stays_whole(self, member: Message) -> bool:
+        """A batch is split if one of its members may need handling of its own."""
+        if _is_call(member):
+            continues = "requestState" in member.params or "inputResponses" in member.params
+            may_be_taken = continues and self.relay.recorder.state.schedule
+            plain = not (self.edits_lists or may_be_taken)
+            return plain and self.relay.is_passthrough(self.backend, member)
+        return member.method != "tools/list" or not self.edits_lists
+
+    @property
+    def edits_lists(self) -> bool:
+        changes = self.relay.recorder.state.tool_changes(now())
+        return self._hides or self.relay.admission.reports or bool(changes)
+
+
+def record_tools(backend: RunningBackend, recorder: Recorder) -> None:
+    known = recorder.state.tools
+    visible = backend.tools.visible()
+    if new := [tool for tool in visible if known.get((backend.name, tool["name"])) != tool]:
+        recorder.append(events.tools(now(), backend.name, new))
+
+
+def _is_call(message: Message) -> bool:
+    return message.body.get("method") == "tools/call" and type(message.params.get("name")) is str
+
+
+class _Watching(Listener):
+    def __init__(self, router: Router, channel: Channel, request: Message) -> None:
+        super().__init__(channel, request.id)
+        self._router = router
+        self._request = request
+
+
+class _Opening(_Watching):
+    def reply(self, message: Message) -> None:
+        version = wire.member(message.body, "result").get("protocolVersion")
+        if isinstance(version, str):
+            self.channel.session.protocol = version
+            if not self.channel.passes_http:
+                self._router.backend.client.follow(self._request, self.channel)
+        self.channel.reply(message)
+
+
+class _Listing(_Watching):
+    def reply(self, message: Message) -> None:
+        router, result = self._router, wire.member(message.body, "result")
+        backend, recorder = router.backend, router.relay.recorder
+        page, last = result.get("tools"), result.get("nextCursor") is None
+        if isinstance(page, list):
+            backend.tools.learn(page)
+            backend.tools.complete |= last and "cursor" not in self._request.params
+            backend.client.follow(self._request, self.channel)
+            with recorder:
+                record_tools(backend, recorder)
+                changes = recorder.state.tool_changes(now()).items()
+            own = {name: tool for (owner, name), tool in changes if owner == backend.name}
+            shown = backend.tools.shown(page, own) if router.edits_lists else page
+            if last and router.relay.admission.reports:
+                shown = [*shown, REPORT_OUTCOME]
+            if shown != page:
+                message = message.changed(result=result | {"tools": shown})
+        self.channel.reply(message)
+
+
+class _Poll(_Watching):
+    """A question about a task. The answer that holds its result finishes the call."""
+
+    _taken_over = False
+
+    def reply(self, message: Message) -> None:
+        status = wire.member(message.body, "result")
+        nested = self._request.method == "tasks/get"
+        done = not message.failure and (not nested or "result" in status or "error" in status)
+        task = key(self._request.params.get("taskId"))
+        if done and (followed := self._router.tasks.pop(task, None)):
+            self._taken_over = True
+            call, execution = followed
+            call.finish_task(execution, message, self.channel, nested=nested)
+        else:
+            self.channel.reply(message)
+
+    def end(self) -> None:
+        if not self._taken_over:
+            self.channel.end()
