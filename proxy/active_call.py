@@ -9,16 +9,7 @@ from typing import TYPE_CHECKING
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.client import BackendError
 from lostreply.proxy.core.call import CallMachine
-from lostreply.proxy.core.commands import (
-    Append,
-    Command,
-    Deliver,
-    Drop,
-    FollowTask,
-    PassOnCancellation,
-    Resume,
-    Send,
-)
+from lostreply.proxy.core.commands import Command, Resume
 from lostreply.proxy.interceptors.base import Unfinished
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
@@ -76,7 +67,9 @@ class ActiveCall(Listener):
     def finish_task(self, execution: int, poll: Message, channel: Channel, *, nested: bool) -> None:
         """The answer to a poll has brought the result, and is where the reply goes out."""
         self.channel = channel
-        self.carry_out(self.machine.polled(now(), execution, poll, nested, gone=channel.gone))
+        self.carry_out(
+            self.machine.polled(now(), execution, poll, nested=nested, gone=channel.gone)
+        )
 
     def resolve(self, outcome: Outcome, refused: str | None = None) -> None:
         if self.channel.gone:
@@ -105,10 +98,10 @@ class ActiveCall(Listener):
                 raise Unfinished(None)  # Another process has taken it.
             machine.executions = max(machine.executions, state.executions(machine.number))
             self.carry_out(machine.execute(now(), arguments, awaited=True))
-        resumed = await self._resumed(machine.executions)
-        if resumed.reply is None or not resumed.final:
-            raise Unfinished(resumed.reply)
-        return resumed.reply
+        _, _, reply, final = await self._resumed(machine.executions)
+        if reply is None or not final:
+            raise Unfinished(reply)
+        return reply
 
     async def _resumed(self, execution: int) -> Resume:
         assert self._executions is not None
@@ -116,36 +109,42 @@ class ActiveCall(Listener):
 
     def carry_out(self, commands: list[Command]) -> None:
         for command in commands:
-            if type(command) is Append:
-                self.recorder.append(*command)
-            elif type(command) is Send:
-                self._send(*command)
-            elif type(command) is Deliver:
-                self._deliver(*command)
-            else:
-                self._carry_out_rare(command)
-
-    def _carry_out_rare(self, command: Command) -> None:
-        match command:
-            case Drop("silence"):
-                if not self.machine.is_silenced:
-                    self._close()
-                self.channel.stay_silent()
-            case Drop("cancelled"):
-                self.channel.give_up()
-            case Drop(how):
+            if command[0] == "append":
+                self.recorder.append_all(command[1])
+            elif command[0] == "send":
+                self._send(command[1], command[2], command[3])
+            elif command[0] == "deliver":
                 self._close()
-                self.channel.drop(session_too=how == "session_lost")
-            case PassOnCancellation():
+                if self._executions and command[2] in self._executions:
+                    self._executions[command[2]].show_held()
+                self.channel.reply(command[1])
+                if command[3]:
+                    self.channel.end()
+            elif command[0] == "drop":
+                self._drop(command[1])
+            elif command[0] == "pass_on_cancellation":
                 self._close()
                 self._pass_on()
-            case Resume(execution) if self._executions:
-                self._executions[execution].resume(command)
-            case FollowTask(execution, task):
-                self._tasks[task] = (self, execution)
-                if len(self._tasks) > _TASKS_KEPT:
-                    oldest = self._tasks.pop(next(iter(self._tasks)))[0]
-                    oldest.carry_out(oldest.machine.stop_waiting())
+            elif command[0] == "follow_task":
+                self._follow(command[1], command[2])
+            elif self._executions:
+                self._executions[command[1]].resume(command)
+
+    def _drop(self, how: str) -> None:
+        if not self.machine.is_silenced:
+            self._close()
+        if how == "silence":
+            self.channel.stay_silent()
+        elif how == "cancelled":
+            self.channel.give_up()
+        else:
+            self.channel.drop(session_too=how == "session_lost")
+
+    def _follow(self, execution: int, task: Hashable) -> None:
+        self._tasks[task] = (self, execution)
+        if len(self._tasks) > _TASKS_KEPT:
+            oldest = self._tasks.pop(next(iter(self._tasks)))[0]
+            oldest.carry_out(oldest.machine.stop_waiting())
 
     def _send(self, message: Message, execution: int, awaited: bool) -> None:
         listener: Listener = self
@@ -169,14 +168,6 @@ class ActiveCall(Listener):
         if parent and type(message.params.get("_meta", {})) is dict:
             return message.with_params(_meta=message.meta | {"traceparent": parent})
         return message
-
-    def _deliver(self, message: Message, after: int | None, ends: bool) -> None:
-        self._close()
-        if self._executions and after in self._executions:
-            self._executions[after].show_held()
-        self.channel.reply(message)
-        if ends:
-            self.channel.end()
 
     def _close(self) -> None:
         """The agent can no longer cancel it."""
@@ -224,7 +215,7 @@ class _Execution(Listener):
 
     def resume(self, command: Resume) -> None:
         if not self.resumed.done():
-            self._given_up = command.reply is None
+            self._given_up = command[2] is None
             self.resumed.set_result(command)
 
     def end(self) -> None:
@@ -265,5 +256,5 @@ class LateCall(ActiveCall):
             self.recorder.problem("fault_failed", text, [machine.number])
         *commands, resumed = machine.replied(now(), execution, answer)
         self.carry_out(commands)
-        assert isinstance(resumed, Resume)
+        assert resumed[0] == "resume"
         return resumed

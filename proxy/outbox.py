@@ -6,27 +6,36 @@ import asyncio
 from collections.abc import Callable
 
 from lostreply.proxy.protocol.wire import Message
-from lostreply.record.journal import Cork, in_few_pieces
+from lostreply.record.journal import LARGE, Cork
 
 
 class Outbox:
-    __slots__ = ("_cork", "_parts", "_write")
+    __slots__ = ("_cork", "_large", "_parts", "_write")
 
     def __init__(self, write: Callable[[bytes], None], cork: Cork) -> None:
         self._write = write
         self._cork = cork
         self._parts: list[bytes] = []
+        self._large = False
 
     def put(self, message: Message) -> None:
         idle = not self._parts
         self._parts += (message.raw, message.end)
-        if idle:
-            self._cork.send(self._flush)
+        if len(message.raw) >= LARGE:
+            self._large = True
+        if not self._cork.held:
+            self._flush()
+        elif idle:
+            self._cork.sends.append(self._flush)
 
     def _flush(self) -> None:
         parts, self._parts = self._parts, []
-        for piece in in_few_pieces(parts):
-            self._write(piece)
+        if self._large:
+            self._large = False
+            for part in parts:
+                self._write(part)
+        else:
+            self._write(b"".join(parts))
 
 
 class Valve:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol, cast
@@ -85,18 +85,19 @@ class Recorder:
             if event["event"] not in ("run", "state", "tools") and self.sharing:
                 self.sharing.load_originals(self.redactor)
                 event = self.redactor.restored(event)
-            self.state.fold(cast(Event, event))
+            self.state.fold([cast(Event, event)])
 
-    def append(self, *added: Event) -> None:
+    def append(self, event: Event) -> None:
+        self.append_all((event,))
+
+    def append_all(self, added: Sequence[Event]) -> None:
         """Nothing is added before the record is opened, or after its end."""
-        state = self.state
         if self.sharing and not self._depth:
             with self:
-                self.append(*added)
-        elif state.recording:
+                self.append_all(added)
+        elif self.state.recording:
             self.journal.append(added)
-            for event in added:
-                state.fold(event)
+            self.state.fold(added)
             if self.changes.waiting:
                 self.changes.notify()
 

@@ -108,9 +108,9 @@ class Relay:
         ):
             machine.go_on_with(request)
             machine.executions = self._state.executions(machine.number)
-        handling = self.admission.decide(machine, machine.tools, at, notification=call.id is None)
+        handling = self.admission.decide(machine, machine.tools, at, call.id is None)
         if handling == "send":
-            call.carry_out(machine.requested(at, call.channel) + machine.execute(at))
+            call.carry_out(machine.requested(at, call.channel, True))
         elif handling == "report":
             self._report(call)
         else:

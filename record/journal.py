@@ -21,15 +21,8 @@ from lostreply.record.reader import (
 )
 from lostreply.record.redaction import Redactor
 
-_WORTH_JOINING = 2**18
-
-
-def in_few_pieces(parts: list[bytes]) -> list[bytes]:
-    """Small parts become one write. Large ones are not copied for it."""
-    if sum(map(len, parts)) < _WORTH_JOINING or len(parts) > 16:
-        return [b"".join(parts)]
-    return parts
-
+LARGE = 2**18
+"""Lines that go out together become one write, but one of this size is not copied for that."""
 
 Watcher = Callable[[], Callable[[bytes, bool], None]]
 """Makes a listener for one record. That gets each line, masked, and whether this process wrote it.
@@ -39,35 +32,24 @@ It is called on the relay's path, so it must be quick and never raise."""
 class Cork:
     """Lets a burst of messages share one write to the record, which still precedes them."""
 
-    __slots__ = ("_held", "_records", "_sends")
+    __slots__ = ("held", "records", "sends")
 
     def __init__(self) -> None:
-        self._held = 0
-        self._records: list[Callable[[], None]] = []
-        self._sends: list[Callable[[], None]] = []
+        self.held = 0
+        """While it is, writers leave their `flush` in `records` or `sends`, and do not call it."""
+        self.records: list[Callable[[], None]] = []
+        self.sends: list[Callable[[], None]] = []
 
     def __enter__(self) -> None:
-        self._held += 1
+        self.held += 1
 
-    def __exit__(self, *_: object) -> None:
-        self._held -= 1
-        if not self._held:
-            while self._records:
-                self._records.pop()()
-            while self._sends:
-                self._sends.pop(0)()
-
-    def record(self, flush: Callable[[], None]) -> None:
-        if self._held:
-            self._records.append(flush)
-        else:
-            flush()
-
-    def send(self, flush: Callable[[], None]) -> None:
-        if self._held:
-            self._sends.append(flush)
-        else:
-            flush()
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self.held -= 1
+        if not self.held:
+            while self.records:
+                self.records.pop()()
+            while self.sends:
+                self.sends.pop(0)()
 
 
 class Journal:
@@ -103,29 +85,42 @@ class Journal:
     def append(self, events: Iterable[Event]) -> None:
         if self._fd is None:
             return
-        idle = not self._lines
+        lines = self._lines
+        idle = not lines
         event: Json
         for event in events:
             try:
                 line = self._redactor.line(event)
             except RecursionError:
                 line = self._redactor.line(_without_payload(event))
-            self._lines += (line, b"\n")
+            if len(line) < LARGE:
+                lines.append(line)
+            else:
+                self.flush()
+                self._write(line)
+                lines.append(b"")
             for listener in self.listeners:
                 listener(line, True)
-        if idle:
-            self._cork.record(self.flush)
+        if not self._cork.held:
+            self.flush()
+        elif idle:
+            self._cork.records.append(self.flush)
 
     def flush(self) -> None:
-        lines, self._lines = self._lines, []
-        if not lines or self._fd is None:
+        if lines := self._lines:
+            lines.append(b"")
+            data = b"\n".join(lines)
+            lines.clear()
+            self._write(data)
+
+    def _write(self, data: bytes) -> None:
+        if self._fd is None:
             return
         try:
-            for data in in_few_pieces(lines):
-                written = os.write(self._fd, data)
-                while written < len(data):
-                    written += os.write(self._fd, memoryview(data)[written:])
-                self._seen += written
+            written = os.write(self._fd, data)
+            while written < len(data):
+                written += os.write(self._fd, memoryview(data)[written:])
+            self._seen += written
         except OSError as error:
             self._fail(error)
 
@@ -142,8 +137,7 @@ class Journal:
                     listener(line, False)
                 yield parse_event(line)
         if not line.endswith(b"\n"):  # Its writer was killed: keep the next event off that line.
-            self._lines.append(b"\n")
-            self.flush()
+            self._write(b"\n")
 
     def close(self) -> None:
         self.flush()

@@ -25,7 +25,8 @@ _WINDOW = 2**16
 def loads(raw: bytes | str) -> Json:
     """Parse `raw`, or raise ValueError."""
     data = raw.encode("utf-8", "surrogatepass") if isinstance(raw, str) else raw
-    if not _may_hold_huge_integer(data):
+    short = len(data) <= _WINDOW
+    if not (_MAYBE_HUGE in data.translate(_DIGITS_TO_ZERO) if short else _may_be_huge(data)):
         try:
             return orjson.loads(data)
         except orjson.JSONDecodeError:
@@ -37,12 +38,10 @@ def loads(raw: bytes | str) -> Json:
         raise ValueError("JSON is nested too deeply") from None
 
 
-def _may_hold_huge_integer(data: bytes) -> bool:
-    if len(data) <= _WINDOW + len(_MAYBE_HUGE):
-        return _MAYBE_HUGE in data.translate(_DIGITS_TO_ZERO)
-    # In windows, as a copy of the whole would cost more in page faults than the search does.
-    starts = range(0, len(data), _WINDOW)
-    return any(_may_hold_huge_integer(data[at : at + _WINDOW + len(_MAYBE_HUGE)]) for at in starts)
+def _may_be_huge(data: bytes) -> bool:
+    """In windows, as a copy of the whole would cost more in page faults than the search does."""
+    windows = (data[at : at + _WINDOW + len(_MAYBE_HUGE)] for at in range(0, len(data), _WINDOW))
+    return any(_MAYBE_HUGE in window.translate(_DIGITS_TO_ZERO) for window in windows)
 
 
 def _integer(digits: str) -> int | str:

@@ -264,7 +264,7 @@ class Run:
             trace_id=self._identity.trace_id,
             labels=self._labels,
         )
-        state.fold(events.rules(at, self._expanded(rules)))
+        state.fold([events.rules(at, self._expanded(rules))])
         with recorder:
             recorder.open(header)
             if self._expectation is not None and not state.ready:

@@ -66,17 +66,21 @@ class PipeConnection(Connection):
         self._sessions.pop(session, None)
 
     def request(self, message: Message, listener: Listener) -> None:
-        self._handshake.request(message, listener, alone=listener.channel.session is self._sole)
+        alone = listener.channel.session is self._sole
+        if alone and self._held is None and message.body["method"] != "initialize":
+            self._write(self._register(message, listener))
+        else:
+            self._handshake.request(message, listener, alone=alone)
 
     def _send_request(self, message: Message, listener: Listener) -> None:
         self._send(self._register(message, listener))
 
     def _register(self, message: Message, listener: Listener) -> Message:
         entry = _Open(listener, message.body["method"], message.meta.get("progressToken"))
-        if key(listener.id) in self._open:
-            entry.sent_id = wire.own_id()
+        if (sent := key(listener.id)) in self._open:
+            sent = entry.sent_id = wire.own_id()
             message = message.changed(id=entry.sent_id)
-        self._open[key(entry.sent_id)] = entry
+        self._open[sent] = entry
         if entry.token is not None:
             if key(entry.token) in self._tokens:
                 entry.sent_token = wire.own_id()
@@ -165,7 +169,7 @@ class PipeConnection(Connection):
             self._route_to_session(message)
 
     def _answer(self, message: Message) -> bool:
-        entry = self._take(message.body.get("id"))
+        entry = self._take(message.id)
         if entry is None:
             return False
         listener = entry.listener

@@ -30,7 +30,7 @@ class Admission:
         """For each interceptor, whether it wants a call."""
         self._state = state
 
-    def decide(self, call: ToolCall, tools: Tools, at: int, *, notification: bool) -> Handling:
+    def decide(self, call: ToolCall, tools: Tools, at: int, notification: bool) -> Handling:
         """Fills in what `call` is to the run. The run's state is left as it is."""
         state, tool = self._state, call.tool
         if self.reports and tool == REPORT_OUTCOME["name"]:

@@ -11,16 +11,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from lostreply.proxy.core.commands import (
-    Append,
-    Command,
-    Deliver,
-    Drop,
-    FollowTask,
-    PassOnCancellation,
-    Resume,
-    Send,
-)
+from lostreply.proxy.core.commands import Command
 from lostreply.proxy.core.tools import Tools
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel
@@ -77,6 +68,7 @@ class CallMachine(ToolCall):
     _awaited: frozenset[int] = frozenset()
     _replies: tuple[tuple[Reply, Message], ...] = ()
     """What interceptors have been handed."""
+    _polled = False
     _task: JsonObject | None = None
     """The task's status, where the reply goes out inside the answer to a poll."""
 
@@ -89,32 +81,38 @@ class CallMachine(ToolCall):
             arguments = {} if arguments is None else {"(not an object)": arguments}
         self.arguments = arguments
 
-    def requested(self, at: int, channel: Channel) -> list[Command]:
-        """The call has been admitted."""
-        reserved = (events.reserve(at, self.number, self.turn.rule),) if self.turn else ()
-        if self.continues:
-            return [Append(reserved)]
-        session, trace = channel.session, self.message.meta.get("traceparent")
-        if trace is None and channel.headers:
-            trace = wire.header(channel.headers, b"traceparent")
-        request = events.request(
-            at,
-            self.number,
-            self.tool,
-            self.arguments,
-            self.write,
-            self.id,
-            self.protocol,
-            session.transport,
-            self.backend,
-            session.id,
-            trace if type(trace) is str else None,
-            self.matched,
-        )
-        return [Append((request, *reserved))]
+    def requested(self, at: int, channel: Channel, send: bool = False) -> list[Command]:
+        """The call has been admitted. With `send` it is executed too, for the agent alone."""
+        recorded: tuple[events.Event, ...] = ()
+        if not self.continues:
+            session, trace = channel.session, self.message.meta.get("traceparent")
+            if trace is None and channel.headers:
+                trace = wire.header(channel.headers, b"traceparent")
+            request = events.request(
+                at,
+                self.number,
+                self.tool,
+                self.arguments,
+                self.write,
+                self.id,
+                self.protocol,
+                session.transport,
+                self.backend,
+                session.id,
+                trace if type(trace) is str else None,
+                self.matched,
+            )
+            recorded = (request,)
+        if self.turn:
+            recorded += (events.reserve(at, self.number, self.turn.rule),)
+        return self.execute(at, None, False, recorded) if send else [("append", recorded)]
 
     def execute(
-        self, at: int, arguments: JsonObject | None = None, awaited: bool = False
+        self,
+        at: int,
+        arguments: JsonObject | None = None,
+        awaited: bool = False,
+        before: tuple[events.Event, ...] = (),
     ) -> list[Command]:
         """Send the call once more. Unless it is `awaited`, its reply goes straight to the agent."""
         number = self.executions = self.executions + 1
@@ -127,35 +125,46 @@ class CallMachine(ToolCall):
             self._first = number
         if awaited:
             self._awaited |= {number}
-        dispatch = events.dispatch(at, self.number, number, arguments, self.late)
-        commands: list[Command] = [Append((dispatch,)), Send(message, number, awaited)]
+        recorded = (*before, events.dispatch(at, self.number, number, arguments, self.late))
+        commands: list[Command] = [("append", recorded), ("send", message, number, awaited)]
         return commands + self.cancelled(at) if self._cancellation_waits else commands
 
-    def replied(self, at: int, execution: int, message: Message) -> list[Command]:
-        """The backend has answered an execution, or `message` says that it failed to."""
-        result = message.body.get("result")
+    def replied(
+        self, at: int, execution: int, message: Message, status: JsonObject | None = None
+    ) -> list[Command]:
+        """The backend has answered, in `message` or in a task's `status`, or has failed to."""
+        holder, interim = message.body if status is None else status, False
         if message.failure:
             event = events.unanswered(at, self.number, execution, message.failure)
+        elif type(result := holder.get("result")) is not dict:
+            event = events.errored(at, self.number, execution, wire.error_in(holder))
         else:
-            event = self._execute_event(at, execution, message, result)
-        if "interim" in event and execution == self._first and not self.late:
-            handle = event["result"]
-            task = handle.get("taskId") or wire.member(handle, "task").get("taskId")
-            if task is not None:
-                delivery = self._relayed(at, execution, message, interim=True, ends=True)
-                return [Append((event,)), FollowTask(execution, wire.key(task)), *delivery]
-        return self._finished(at, event, message)
+            interim = is_interim(result)
+            rejected = self.tools.error_when is not None and self.tools.rejects(Reply(result))
+            event = events.answered(at, self.number, execution, result, rejected, interim)
+            if interim and execution == self._first and not (self.late or self._polled):
+                task = result.get("taskId") or wire.member(result, "task").get("taskId")
+                if task is not None:
+                    handle = self._relayed(at, execution, message, True, True, event)
+                    return [("follow_task", execution, wire.key(task)), *handle]
+        if execution not in self._awaited:
+            return self._relayed(at, execution, message, interim, self._polled, event)
+        self._awaited -= {execution}
+        error = wire.error_in(holder) if message.failure else event.get("error")
+        reply = Reply(event.get("result"), error, "rejected" in event, execution)
+        self._replies += ((reply, message),)
+        final = not (message.failure or interim or self.gone)
+        return [("append", (event,)), ("resume", execution, reply, final)]
 
     def polled(
-        self, at: int, execution: int, message: Message, nested: bool, *, gone: bool
+        self, at: int, execution: int, message: Message, *, nested: bool, gone: bool
     ) -> list[Command]:
-        """A poll has brought the task's result, which may be `nested` in a status."""
-        self.id, self.gone, holder = message.id, gone, message
+        """A poll has brought the task's result, which may be `nested` in the task's status."""
+        self.id, self.gone, self._polled, status = message.id, gone, True, None
         if nested:
-            holder = Message(b"", status := wire.member(message.body, "result"))
+            status = wire.member(message.body, "result")
             self._task = {k: v for k, v in status.items() if k not in ("result", "error")}
-        event = self._execute_event(at, execution, holder, holder.body.get("result"))
-        return self._finished(at, event, message, ends=True)
+        return self.replied(at, execution, message, status)
 
     def resolved(
         self, at: int, outcome: Outcome, usual_meta: JsonObject, refused: str | None = None
@@ -176,17 +185,17 @@ class CallMachine(ToolCall):
                 raw = self._made(reply, usual_meta)[0].raw
                 cut = Message(raw[: len(raw) * 2 // 3].decode(errors="ignore").encode(), None)
                 withheld = events.withheld(at, self.number, "broken_frame")
-                return [*self._record_delivery(withheld), Deliver(cut, ends=True)]
+                return self._delivery(withheld, ("deliver", cut, None, True))
         for reply, message in self._replies:
             if outcome is reply and reply.execution:
-                return self._relayed(at, reply.execution, message, reply.interim, ends=True)
+                return self._relayed(at, reply.execution, message, reply.interim, True)
         message, content = self._made(outcome, usual_meta)
         if refused:
             content["refused"] = refused
         # An edited success hides nothing by its progress.
         after = self._replies[0][0].execution if outcome.ok and self._replies else None
         event = events.made(at, self.number, **content)
-        return [*self._record_delivery(event), Deliver(message, after, ends=True)]
+        return self._delivery(event, ("deliver", message, after, True))
 
     def cancelled(self, at: int) -> list[Command]:
         """The agent has given up. A reply that comes all the same is recorded and passed on."""
@@ -194,41 +203,30 @@ class CallMachine(ToolCall):
             self._cancellation_waits = True
             return []
         self.is_cancelled, self.is_silenced, self._cancellation_waits = True, False, False
-        cancel = Append((events.cancel(at, self.number),))
-        return [cancel, PassOnCancellation(), Drop("cancelled"), *self.stop_waiting()]
+        return [
+            ("append", (events.cancel(at, self.number),)),
+            ("pass_on_cancellation",),
+            ("drop", "cancelled"),
+            *self.stop_waiting(),
+        ]
 
     def stop_waiting(self) -> list[Command]:
         """The interceptors are to wait for no reply any more."""
         waiting, self._awaited = sorted(self._awaited), frozenset()
-        return [Resume(execution, None) for execution in waiting]
+        return [("resume", execution, None, False) for execution in waiting]
 
     def client_gone(self) -> None:
         """It is certain that a reply would no longer reach the agent."""
         self.gone = True
 
-    def _execute_event(
-        self, at: int, execution: int, message: Message, result: object
-    ) -> events.Execute:
-        if type(result) is not dict:
-            return events.errored(at, self.number, execution, message.reply().error or {})
-        rejected = self.tools.error_when is not None and self.tools.rejects(Reply(result))
-        return events.answered(at, self.number, execution, result, rejected, is_interim(result))
-
-    def _finished(
-        self, at: int, event: events.Execute, message: Message, *, ends: bool = False
-    ) -> list[Command]:
-        execution, interim = event["execution"], "interim" in event
-        if execution not in self._awaited:
-            return [Append((event,)), *self._relayed(at, execution, message, interim, ends)]
-        self._awaited -= {execution}
-        error = message.reply().error if message.failure else event.get("error")
-        reply = Reply(event.get("result"), error, "rejected" in event, execution)
-        self._replies += ((reply, message),)
-        final = not (message.failure or interim or self.gone)
-        return [Append((event,)), Resume(execution, reply, final)]
-
     def _relayed(
-        self, at: int, execution: int, message: Message, interim: bool, ends: bool
+        self,
+        at: int,
+        execution: int,
+        message: Message,
+        interim: bool,
+        ends: bool,
+        executed: events.Execute | None = None,
     ) -> list[Command]:
         """Give the agent an execution's reply, byte for byte."""
         if message.failure:
@@ -238,21 +236,25 @@ class CallMachine(ToolCall):
             event = events.relayed(at, self.number, execution, interim)
         if execution != self._first:
             message = message.changed(id=self.id)
-        return [*self._record_delivery(event), Deliver(message, execution, ends)]
+        return self._delivery(event, ("deliver", message, execution, ends), executed)
 
     def _dropped(
         self, at: int, how: Literal["silence", "disconnect", "session_lost"]
     ) -> list[Command]:
-        return [*self._record_delivery(events.withheld(at, self.number, how)), Drop(how)]
+        self.is_silenced = how == "silence" and not (self.gone or self._cancellation_waits)
+        return self._delivery(events.withheld(at, self.number, how), ("drop", how))
 
-    def _record_delivery(self, event: events.Deliver) -> list[Command]:
+    def _delivery(
+        self, event: events.Deliver, command: Command, executed: events.Execute | None = None
+    ) -> list[Command]:
+        """Record what the agent is about to get, and carry it out."""
         if self.gone:
             event = events.withheld(event["at"], self.number, "disconnect", "interim" in event)
         if not self._cancellation_waits:
-            self.is_silenced = event.get("kind") == "silence"
-            return [Append((event,))]
-        self._cancellation_waits = False
-        return [Append((events.cancel(event["at"], self.number), event)), PassOnCancellation()]
+            return [("append", (executed, event) if executed else (event,)), command]
+        self._cancellation_waits = False  # It never went to the backend.
+        cancel = events.cancel(event["at"], self.number)
+        return [("append", (cancel, event)), ("pass_on_cancellation",), command]
 
     def _made(self, reply: Reply, usual_meta: JsonObject) -> tuple[Message, events.Made]:
         """A reply of our making as a message, and as the record has it."""

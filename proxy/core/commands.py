@@ -1,65 +1,38 @@
-"""What a call's state machine asks the relay to do. The relay carries them out in order."""
+"""What a call's state machine asks the relay to do. The relay carries them out in order.
+
+They are plain tuples, named by their first item, as a call's path has no time to build objects.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record.calls import Reply
 from lostreply.record.events import Event
 
+Append = tuple[Literal["append"], tuple[Event, ...]]
+"""Add these events to the record. They reach the file before anything later is sent."""
 
-class Append(tuple[Event, ...]):
-    """Add these events to the record. They reach the file before anything later is sent."""
+Send = tuple[Literal["send"], Message, int, bool]
+"""Send the backend a message: with its execution, and whether an interceptor awaits the reply."""
 
-    __slots__ = ()
+Deliver = tuple[Literal["deliver"], Message, int | None, bool]
+"""Give the agent a reply: with the execution whose progress, if it was held back, is to go first,
+and whether the response ends here and not when the backend's does."""
 
+Drop = tuple[Literal["drop"], Literal["silence", "disconnect", "session_lost", "cancelled"]]
+"""Give the agent no reply."""
 
-class Send(NamedTuple):
-    """Send a message to the backend."""
+PassOnCancellation = tuple[Literal["pass_on_cancellation"]]
+"""Send the agent's cancellation to the backend."""
 
-    message: Message
-    execution: int
-    awaited: bool
-    """Whether an interceptor waits for the reply."""
+Resume = tuple[Literal["resume"], int, Reply | None, bool]
+"""Wake the interceptor that awaits an execution: with its reply, or None if the agent has
+cancelled, and whether that is the call's result, which a fault could work on."""
 
-
-class Deliver(NamedTuple):
-    """Give the agent a reply."""
-
-    message: Message
-    after: int | None = None
-    """The execution whose progress, if it was held back, is to go first."""
-    ends: bool = False
-    """Whether the response ends here, and not when the backend's does."""
-
-
-class Drop(NamedTuple):
-    """Give the agent no reply."""
-
-    how: Literal["silence", "disconnect", "session_lost", "cancelled"]
-
-
-class PassOnCancellation(NamedTuple):
-    """Send the agent's cancellation to the backend."""
-
-
-class Resume(NamedTuple):
-    """Wake the interceptor that waits for an execution."""
-
-    execution: int
-    reply: Reply | None
-    """None if the agent has cancelled."""
-    final: bool = False
-    """Whether it is the call's result, which a fault could work on."""
-
-
-class FollowTask(NamedTuple):
-    """The backend runs the call as a task: the poll that brings the result finishes the call."""
-
-    execution: int
-    task: Hashable
-
+FollowTask = tuple[Literal["follow_task"], int, Hashable]
+"""The backend runs an execution as this task. The poll that brings its result finishes the call."""
 
 Command = Append | Send | Deliver | Drop | PassOnCancellation | Resume | FollowTask

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from lostreply.proxy.core import life_cycle
@@ -90,36 +91,36 @@ class RunState:
         waiting = canonical([backend, tool, params.get("requestState")])
         return self.open.get(self._awaiting_input.pop(waiting, 0))
 
-    def fold(self, event: Event) -> None:
-        match event["event"]:
-            case "request":
-                number = event["call"]
-                self.open[number] = event
-                if number > self.calls:
-                    self.calls = number
-                if len(self.open) > _OPEN_KEPT:
-                    self._close(next(each for each in self.open if each not in self.deferred))
-                if self._schedule:
-                    self._schedule.add(event)
-            case "dispatch":
-                if request := self.open.get(number := event["call"]):
-                    self.dispatched[number] = event
-                    if self.has_state and request["write"]:
-                        self.running_writes.add((number, event["execution"]))
-                    if "late" in event:
-                        self.deferred.pop(number, None)
-            case "execute":
-                if self._schedule or self.has_state or "interim" in event:
-                    self._executed(event)
-            case "deliver":
-                if event["call"] not in self.deferred and "interim" not in event:
-                    self._close(event["call"])
-            case _:
-                self._fold_other(event)
-
-    def _close(self, number: int) -> None:
-        self.open.pop(number, None)
-        self.dispatched.pop(number, None)
+    def fold(self, added: Iterable[Event]) -> None:
+        for event in added:
+            match event["event"]:
+                case "request":
+                    number = event["call"]
+                    self.open[number] = event
+                    if number > self.calls:
+                        self.calls = number
+                    if len(self.open) > _OPEN_KEPT:
+                        oldest = next(each for each in self.open if each not in self.deferred)
+                        del self.open[oldest]
+                        self.dispatched.pop(oldest, None)
+                    if self._schedule:
+                        self._schedule.add(event)
+                case "dispatch":
+                    if request := self.open.get(number := event["call"]):
+                        self.dispatched[number] = event
+                        if self.has_state and request["write"]:
+                            self.running_writes.add((number, event["execution"]))
+                        if "late" in event:
+                            self.deferred.pop(number, None)
+                case "execute":
+                    if self._schedule or self.has_state or "interim" in event:
+                        self._executed(event)
+                case "deliver":
+                    if (number := event["call"]) not in self.deferred and "interim" not in event:
+                        self.open.pop(number, None)
+                        self.dispatched.pop(number, None)
+                case _:
+                    self._fold_other(event)
 
     def _executed(self, event: events.Execute) -> None:
         if self._schedule:

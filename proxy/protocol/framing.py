@@ -68,7 +68,8 @@ class Lines:
         self._partial = Partial(limit)
 
     def feed(self, chunk: bytes) -> list[Message | Oversized]:
-        *lines, rest = chunk.split(b"\n") if 10 in chunk else (chunk,)  # `in` is far quicker.
+        lines = chunk.split(b"\n") if 10 in chunk else [chunk]  # `in` is far quicker.
+        rest = lines.pop()
         frames: list[Message | Oversized] = []
         for line in lines:
             if self._partial.size or len(line) > self._limit:

@@ -105,7 +105,7 @@ class Message:
     def reply(self) -> Reply:
         if type(result := self.body.get("result")) is dict:
             return Reply(result=result)
-        return Reply(error=member(self.body, "error") or {"message": "The reply has no result."})
+        return Reply(error=error_in(self.body))
 
     def changed(self, **members: Json) -> Message:
         message = Message.of(self.body | members)
@@ -134,6 +134,10 @@ def member(value: JsonObject, name: str) -> JsonObject:
     """An object's member, or an empty object (never to be changed) if it is anything else."""
     found = value.get(name)
     return found if type(found) is dict else _NOTHING
+
+
+def error_in(body: JsonObject) -> JsonObject:
+    return member(body, "error") or {"message": "The reply has no result."}
 
 
 def key(identifier: Json) -> Hashable:
