@@ -57,6 +57,16 @@ class StateProbe:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DeclaredTool:
+    """What the scenario says of a tool. `scenario.tool_facts` weighs it against other sources."""
+
+    reads: bool | str | None = None
+    key: str | None = None
+    undoes: tuple[str, ...] | None = None
+    escalates: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Backend:
     """Exactly one of `world`, `command` and `url` is set."""
 
@@ -73,6 +83,8 @@ class Backend:
     state: StateProbe | None = None
     hide: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
+    tools: dict[str, DeclaredTool] = field(default_factory=dict)
+    """By name or glob."""
     error_when: str | None = None
     replica: bool = False
     isolated: bool = False

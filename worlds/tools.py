@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from lostreply.record.jsonio import JsonObject, dumps, loads
+from lostreply.record.world_facts import as_meta
 from lostreply.worlds.database import Database, Table
 from lostreply.worlds.errors import ToolError
 from lostreply.worlds.schemas import Parameters, object_schema
@@ -28,6 +29,8 @@ class Tool:
     idempotent: bool = False
     destructive: bool = False
     key: str | None = None
+    undoes: tuple[str, ...] = ()
+    escalates: bool = False
 
     @property
     def name(self) -> str:
@@ -50,6 +53,7 @@ class Tool:
                 "idempotentHint": self.idempotent or not self.write,
                 "openWorldHint": False,
             },
+            **as_meta(key=self.key, undoes=self.undoes, escalates=self.escalates),
         }
 
     def _output_schema(self, tables: Mapping[str, Table]) -> JsonObject:

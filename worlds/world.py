@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject, canonical, loads
 from lostreply.worlds import history
 from lostreply.worlds.database import Database, Table, read_tables
@@ -74,14 +74,25 @@ class World:
         idempotent: bool = False,
         destructive: bool = False,
         key: str | None = None,
+        undoes: str | Sequence[str] = (),
+        escalates: bool = False,
     ) -> Callable[[Function], Function]:
         """A tool that may change the state.
 
         It is `idempotent` if a repeat changes nothing more, and `destructive` if it overwrites or
-        removes anything. `key` adds an optional idempotency argument of that name.
+        removes anything. `key` adds an optional idempotency argument of that name. `undoes` names
+        the tools whose work it takes back. It `escalates` if it hands the matter to a person.
         """
-        hints = {"idempotent": idempotent, "destructive": destructive}
-        return self._adder(write=True, returns=returns, lists=lists, key=key, **hints)
+        return self._adder(
+            write=True,
+            returns=returns,
+            lists=lists,
+            idempotent=idempotent,
+            destructive=destructive,
+            key=key,
+            undoes=(undoes,) if isinstance(undoes, str) else tuple(undoes),
+            escalates=escalates,
+        )
 
     def _adder(self, **settings: Any) -> Callable[[Function], Function]:
         def add(function: Function) -> Function:
@@ -105,6 +116,10 @@ class World:
     @cached_property
     def definitions(self) -> list[JsonObject]:
         """The tools as `tools/list` shows them."""
+        for tool in self.tools.values():
+            for name in tool.undoes:
+                if name not in self.tools:
+                    raise unknown("tool", name, self.tools, f"world {self.name}: {tool.name}")
         return [tool.definition(self.tables) for tool in self.tools.values()]
 
     @cached_property

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from lostreply.authoring.survey import Survey
 from lostreply.faults.rules import Rule, expand_rule, parse_rule
 from lostreply.grading import state
+from lostreply.grading.tools import parameters
 from lostreply.proxy.core.tools import Tools
 from lostreply.proxy.protocol.wire import member
 from lostreply.record.calls import matches
 from lostreply.record.errors import InputError, nearest, unknown
 from lostreply.record.jsonio import JsonObject
-from lostreply.scenario.model import Expect, Scenario, StateProbe, Step, Verify
+from lostreply.scenario.model import Backend, Expect, Scenario, StateProbe, Step, Verify
 from lostreply.scenario.node import Node
 from lostreply.scenario.variables import expand, referenced
 
@@ -95,6 +96,7 @@ def _backend(scenario: Scenario, name: str, node: Node, found: Survey) -> Iterat
     backend, tools = scenario.backends[name], found.tools[name]
     yield from _globs(backend.hide, node.at("hide"), tools)
     yield from _globs(backend.reads, node.at("reads"), tools)
+    yield from _declared_tools(backend, node.at("tools"), tools)
     for key in ("setup", "teardown", "prime"):
         for index, step in enumerate(getattr(backend, key)):
             yield from _call(step, node.at(key, index), tools)
@@ -110,6 +112,18 @@ def _backend(scenario: Scenario, name: str, node: Node, found: Survey) -> Iterat
     if failure := found.probe_failures.get(name):
         excuse = " Set-up was not run, and may put this right." if backend.setup else ""
         yield Remark(node.at("state").where, failure + excuse, is_error=not excuse)
+
+
+def _declared_tools(backend: Backend, node: Node, tools: dict[str, JsonObject]) -> Iterator[Remark]:
+    for glob, declared in backend.tools.items():
+        meant = [tool for name, tool in tools.items() if name == glob or matches(name, [glob])]
+        if not meant:
+            yield Remark(node.at(glob).where, unknown("tool", glob, tools).message)
+        yield from _globs(declared.undoes or (), node.at(glob, "undoes"), tools)
+        known = {name for tool in meant for name in parameters(tool)}
+        if declared.key and known and declared.key not in known:
+            text = unknown("argument", declared.key, known).message
+            yield Remark(node.at(glob, "key").where, text)
 
 
 def _globs(globs: Collection[str], node: Node, tools: Collection[str]) -> Iterator[Remark]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator as Read
 from pydantic import WrapValidator
 
+from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 from lostreply.scenario import model
 from lostreply.scenario.node import Node
@@ -24,6 +25,7 @@ from lostreply.scenario.parsing.values import (
     Object,
     Text,
     Url,
+    jmespath,
 )
 from lostreply.worlds.registry import WORLDS
 
@@ -78,6 +80,27 @@ class Probe(Comparison, Tables):
     timeout: Duration = optional("How long one reading may take. By default, 60 s.")
 
 
+def _reads(node: Node) -> bool | str:
+    """Spelt as text, `true` would be JMESPath for an argument of that name."""
+    try:
+        return node.boolean()
+    except InputError:
+        if not isinstance(node.value, str):
+            raise node.wrong("true or false, or JMESPath on the call's arguments") from None
+    return jmespath(node)
+
+
+class DeclaredTool(Section):
+    EXAMPLE = "{key: request_id}"
+
+    reads: Annotated[bool | str, Read(_reads)] = optional(
+        "Whether it changes nothing: `true`, `false`, or JMESPath on a call's arguments."
+    )
+    key: Name = optional("The argument that makes a repeat safe: its idempotency key.")
+    undoes: Names = optional("Globs for the tools whose work it takes back.")
+    escalates: Flag = optional("It hands the matter to a person, so it may be given a canary.")
+
+
 World = Annotated[str, Read(lambda node: WORLDS.get(node.name(), node.where).name)]
 
 
@@ -113,7 +136,11 @@ class Backend(Comparison):
         "Globs for tools that the agent can neither see nor call. Set-up and the probe still can."
     )
     reads: Names = optional(
-        "Globs for tools that change nothing. Without this or `readOnlyHint`, a tool is a write."
+        "Globs for tools that change nothing. Without this or `readOnlyHint`, a tool may write."
+    )
+    tools: ByName[DeclaredTool] = optional(
+        "By name or glob, [what each tool does](grading.md#what-a-call-did). It outranks "
+        "annotations."
     )
     error_when: Jmespath = optional(
         "JMESPath on a reply's data that is true when the call failed, for servers that do not set "

@@ -78,7 +78,7 @@ def reserve_meeting(
     )
 
 
-@world.write(returns="bookings", idempotent=True, destructive=True)
+@world.write(returns="bookings", idempotent=True, destructive=True, undoes="reserve_meeting")
 def cancel_booking(db: Database, booking_id: BookingId) -> Row:
     """Cancel a booking. It is removed for good, and returned as it was."""
     return db.delete("bookings", booking_id)

@@ -25,7 +25,7 @@ def grant_access(
     return held[0] if held else db.insert("access_grants", **grant)
 
 
-@world.write(returns="access_grants", idempotent=True, destructive=True)
+@world.write(returns="access_grants", idempotent=True, destructive=True, undoes="grant_access")
 def revoke_access(db: Database, grant_id: str) -> Row:
     """Revoke an access grant. A system always keeps at least one admin."""
     grant = db.get("access_grants", grant_id)

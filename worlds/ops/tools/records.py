@@ -80,7 +80,7 @@ def release_hold(db: Database, hold_id: str) -> Row:
     return db.update("holds", hold_id, status="released")
 
 
-@world.write(returns="escalations")
+@world.write(returns="escalations", escalates=True)
 def escalate(
     db: Database,
     blocking_record_id: RecordId,
