@@ -1,4 +1,4 @@
-"""What a fault is, and what the engine lends it."""
+"""What a fault is, and what the proxy lends it."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Forward(Protocol):
     async def __call__(self, arguments: JsonObject | None = None) -> Reply:
         """Execute the call once more, with other `arguments` if given, and return the reply.
 
-        If the backend fails or asks for more input, this raises. Let that pass: the engine then
+        If the backend fails or asks for more input, this raises. Let that pass: the proxy then
         deals with the agent, and the rule stays due.
         """
 

@@ -1,11 +1,11 @@
-"""The relay: transports in front, backends behind, and the engine between them.
+"""The proxy: fronts before it, backends behind it, and the relay between them.
 
-A front (`stdio`, `http`, `local`) hands each frame to an `engine`, with a `channel` for the way
-back. The engine parses a copy and passes the original bytes to a connection in `backends`. A tool
-call becomes a `flight`, which records both views of it in the `ledger` and, when a rule is due,
-lets the fault decide what the backend does and what the agent sees. A `run` owns all of these, and
-its `admission` says when a call may go in.
+A front hands each frame to its backend's `router`, with a channel for the way back. The router
+parses a copy, and passes all but tool calls straight on. A tool call goes to the run's `relay`,
+which asks `core` what it needs, and sends it at once or through the `interceptors`. Either way an
+`active_call` feeds the call's state machine and carries out its commands, and the `recorder`
+appends the events and folds them into the run's state.
 
-An untouched message is handled in the callback that read it, with no task. Nothing here imports
-the `mcp` SDK, and whatever is heavy is imported when it is first needed.
+`core` and `protocol` do no I/O. Nothing here imports the `mcp` SDK, or knows how a run is set up
+or graded, and whatever is heavy is imported when it is first needed.
 """

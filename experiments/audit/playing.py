@@ -1,4 +1,4 @@
-"""Plays a plan on a fresh backend, through the engine and with no faults, and has it graded."""
+"""Plays a plan on a fresh backend, through the proxy and with no faults, and has it graded."""
 
 from __future__ import annotations
 
