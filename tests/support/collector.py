@@ -60,7 +60,10 @@ def spans_in_json(text):
 
 
 def ordered(spans):
-    return sorted(spans, key=lambda span: (span["start"], span["id"]))
+    """By time. A call that is sent at once starts with its execution, and then comes first."""
+    spans = list(spans)
+    starts = {span["id"]: span["start"] for span in spans}
+    return sorted(spans, key=lambda s: (s["start"], starts.get(s["parent"]) == s["start"], s["id"]))
 
 
 def environment(**variables):
