@@ -28,20 +28,22 @@ class Verify:
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """A tool call that the scenario spells out."""
+    """A tool call that the scenario spells out or, in set-up and teardown, a command."""
 
-    tool: str
+    tool: str = ""
     arguments: JsonObject = field(default_factory=dict)
     backend: str = ""
     name: str | None = None
     verify: Verify | None = None
     key: str | None = None
     free: tuple[str, ...] = ()
+    command: tuple[str, ...] | None = None
+    timeout: float = 60.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class StateProbe:
-    """Exactly one of `tool`, `command`, `sql` and `files` is set."""
+    """Exactly one of `tool`, `resource`, `url`, `command`, `sql`, `files` and `probes` is set."""
 
     tool: str | None = None
     arguments: JsonObject = field(default_factory=dict)
@@ -54,6 +56,11 @@ class StateProbe:
     """A folder. The state is `{"files": [{"path", "size", and "text" or "sha256"}]}`."""
     select: str | None = None
     timeout: float = 60.0
+    resource: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    probes: dict[str, StateProbe] = field(default_factory=dict)
+    """Several by name. The state is an object keyed by the names."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +95,19 @@ class Backend:
     error_when: str | None = None
     replica: bool = False
     isolated: bool = False
+    settle: float | None = None
+    """How long a write may take to show in the state."""
+
+    @property
+    def probes(self) -> dict[str, StateProbe]:
+        """Each probe by its name. A lone one has the name ""."""
+        return (self.state.probes or {"": self.state}) if self.state else {}
+
+    @property
+    def commands(self) -> list[tuple[str, ...]]:
+        """Every program that it starts: the server, probes, set-up and teardown."""
+        starters: list[Backend | StateProbe | Step] = [self, *self.probes.values()]
+        return [each.command for each in (*starters, *self.setup, *self.teardown) if each.command]
 
     @cached_property
     def uses_run_dir(self) -> bool:
@@ -186,6 +206,15 @@ class Scenario:
         """The absolute path of the file that `source` names, if it names one."""
         path = os.path.expanduser(self.source or "")
         return Path(path).absolute() if os.path.isfile(path) else None
+
+    @property
+    def probes(self) -> dict[str, StateProbe]:
+        """Each probe, by what the paths of its collections begin with, such as "crm.db."."""
+        return {
+            "".join(f"{part}." for part in (outer, inner) if part): probe
+            for outer, backend in self.backends.items()
+            for inner, probe in backend.probes.items()
+        }
 
     @property
     def shared(self) -> bool:

@@ -22,6 +22,9 @@ _VARIABLE = re.compile(
 )
 _STEP = re.compile(r"\$\$\{(?=steps\.)|\$\{steps\.(?P<name>[^.\[}]+)\.?(?P<path>[^}]*)\}")
 
+OF_THE_RUN = {"RUN_DIR": ".", "RUN_ID": "r000000000"}
+"""The variables that each run sets, with stand-ins for where there is no run."""
+
 
 def expand(value: Any, variables: Mapping[str, str]) -> Any:
     """`value` with variables filled in. It may be JSON, a tuple, or a part of the model."""
@@ -33,7 +36,7 @@ def expand(value: Any, variables: Mapping[str, str]) -> Any:
         if default is not None and not variables.get(name):
             return _VARIABLE.sub(filled, default)
         if name not in variables:
-            guess = nearest(name, [*variables, "RUN_DIR"]) if name != "RUN_DIR" else None
+            guess = nearest(name, [*variables, *OF_THE_RUN]) if name not in OF_THE_RUN else None
             hint = f" Did you mean {guess}?" if guess else ""
             raise InputError(
                 f"the variable {name} is not set.{hint} Set it in the environment, give it a "

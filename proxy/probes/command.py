@@ -1,9 +1,10 @@
-"""State from a command's standard output."""
+"""A command's standard output, for a probe or a step of set-up or teardown."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -12,7 +13,14 @@ from lostreply.proxy.probes.errors import ProbeError
 from lostreply.record import platform
 
 
-async def run(argv: tuple[str, ...], folder: Path, env: Mapping[str, str], timeout: float) -> bytes:
+def environment(added: Mapping[str, str]) -> dict[str, str]:
+    return {k: v for k, v in {**os.environ, **added}.items() if k != "LOSTREPLY_TOKEN"}
+
+
+async def run(
+    argv: tuple[str, ...], folder: Path, env: Mapping[str, str], timeout: float, key: str = "state"
+) -> bytes:
+    """`key` is where the scenario has the command."""
     try:
         process = await asyncio.create_subprocess_exec(
             platform.executable(argv[0], env.get("PATH")),
@@ -26,7 +34,7 @@ async def run(argv: tuple[str, ...], folder: Path, env: Mapping[str, str], timeo
         )
     except (OSError, ValueError) as error:
         raise ProbeError(
-            f"cannot start the state command {argv[0]!r}: {getattr(error, 'strerror', error)}. "
+            f"cannot start the {key} command {argv[0]!r}: {getattr(error, 'strerror', error)}. "
             "Check its path, and that it can be executed."
         ) from None
     finished = False
@@ -35,8 +43,8 @@ async def run(argv: tuple[str, ...], folder: Path, env: Mapping[str, str], timeo
         finished = True
     except TimeoutError:
         raise ProbeError(
-            f"the state command {argv[0]!r} did not end in {timeout:g} s. "
-            "Raise `timeout` under `state` if it needs longer."
+            f"the {key} command {argv[0]!r} did not end in {timeout:g} s. "
+            f"Raise `timeout` under `{key}` if it needs longer."
         ) from None
     finally:
         if not finished:
@@ -45,7 +53,7 @@ async def run(argv: tuple[str, ...], folder: Path, env: Mapping[str, str], timeo
                 await asyncio.wait_for(process.communicate(), 5)
     if process.returncode:
         raise ProbeError(
-            f"the state command {argv[0]!r} exited with status {process.returncode}.",
+            f"the {key} command {argv[0]!r} exited with status {process.returncode}.",
             complaint.decode("utf-8", "replace"),
         )
     return printed

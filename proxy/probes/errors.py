@@ -42,3 +42,9 @@ class ProbeError(Exception):
         if len(said) > _QUOTED:
             said = f"{said[: _QUOTED // 2]} ... {said[-_QUOTED // 2 :]}"
         return ProbeError(f"{self} It said: {said}" if said else str(self))
+
+
+def too_slow(what: str, timeout: float) -> ProbeError:
+    return ProbeError(
+        f"{what} gave no answer in {timeout:g} s. Raise `timeout` under `state` if it needs longer."
+    )

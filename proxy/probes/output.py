@@ -1,7 +1,8 @@
-"""The JSON in a tool's reply or in what a command printed."""
+"""The JSON in a tool's reply, a resource, an HTTP body or what a command printed."""
 
 from __future__ import annotations
 
+import base64
 import contextlib
 from collections.abc import Iterable
 
@@ -29,6 +30,29 @@ def of_tool(tool: str, reply: Reply) -> Json:
             "Choose another tool, or read the state with `command`, `sql` or `files`."
         )
     return structured
+
+
+def of_resource(uri: str, reply: Reply) -> Json:
+    contents = (reply.result or {}).get("contents")
+    if not isinstance(contents, list):
+        raise ProbeError(f"the state resource {uri!r} could not be read. Check it.", reply.text)
+    try:
+        parts = [
+            _parsed(each["text"] if "text" in each else base64.b64decode(each["blob"]).decode(), ())
+            for each in contents
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ProbeError(
+            f"the state resource {uri!r} holds neither JSON nor JSON Lines. Choose another probe."
+        ) from None
+    return parts[0] if len(parts) == 1 else parts
+
+
+def of_body(body: bytes) -> Json:
+    try:
+        return of_command(body)
+    except ProbeError:
+        raise ProbeError("the state URL gave neither JSON nor JSON Lines. Check `url`.") from None
 
 
 def of_command(printed: bytes) -> Json:

@@ -6,62 +6,126 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from lostreply.proxy.probes.errors import ProbeError
+from lostreply.proxy.probes import command, output
+from lostreply.proxy.probes.errors import ProbeError, too_slow
 from lostreply.record.calls import Reply
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.scenario.model import StateProbe
 
 CallTool = Callable[[str, JsonObject], Awaitable[Reply]]
+ReadResource = Callable[[str], Awaitable[Reply]]
 
 
 async def read_state(
-    probe: StateProbe, *, folder: Path, env: Mapping[str, str], call: CallTool, earlier: Json = None
+    probe: StateProbe,
+    *,
+    folder: Path,
+    env: Mapping[str, str],
+    call: CallTool,
+    read_resource: ReadResource | None = None,
+    earlier: Json = None,
+    unread: dict[str, str] | None = None,
 ) -> Json:
     """The state now. `probe` has its variables expanded, and `env` is added to this process's.
 
     One line of JSON Lines cannot be told from a lone object, except by the `earlier` state.
+    `unread` gains the tables that were left out, each with the reason.
     """
-    env = {**os.environ, **env}
-    env.pop("LOSTREPLY_TOKEN", None)
-    try:
-        state = await _read(probe, folder, env, call)
-        if not probe.select:
-            return state
-        return await asyncio.to_thread(_selected_as_before, state, probe.select, earlier)
-    except ProbeError as error:
-        raise error.shown(env, (probe.sql or "", *(probe.command or ()))) from None
+    reader = _Reader(folder, command.environment(env), call, read_resource)
+    return await reader.state(probe, earlier, {} if unread is None else unread)
 
 
-async def _read(probe: StateProbe, folder: Path, env: Mapping[str, str], call: CallTool) -> Json:
-    from lostreply.proxy.probes import command, files, output, postgres, sqlite
+@dataclass(frozen=True)
+class _Reader:
+    folder: Path
+    env: Mapping[str, str]
+    call: CallTool
+    read_resource: ReadResource | None
 
-    if probe.tool is not None:
+    async def state(self, probe: StateProbe, earlier: Json, unread: dict[str, str]) -> Json:
+        if probe.probes:
+            return await self._several(probe.probes, earlier or {}, unread)
         try:
-            async with asyncio.timeout(probe.timeout):
-                reply = await call(probe.tool, probe.arguments)
-        except TimeoutError:
-            raise ProbeError(
-                f"the state tool {probe.tool!r} gave no answer in {probe.timeout:g} s. "
-                "Raise `timeout` under `state` if it needs longer."
-            ) from None
-        return await asyncio.to_thread(output.of_tool, probe.tool, reply)
-    if probe.command is not None:
-        printed = await command.run(probe.command, folder, env, probe.timeout)
-        return await asyncio.to_thread(output.of_command, printed)
-    if probe.sql is not None and postgres.is_url(probe.sql):
-        return await asyncio.to_thread(postgres.read, probe.sql, probe.queries, probe.timeout)
-    name = probe.files or "" if probe.sql is None else sqlite.file_of(probe.sql)
-    path = folder / os.path.expanduser(name)
-    if not os.path.exists(path):
-        # A server may create its store at the first write. Elsewhere, this is a wrong path.
-        if not env.get("RUN_DIR") or not path.is_relative_to(env["RUN_DIR"]):
-            raise ProbeError(f"the state is not there: {path} does not exist. Check the path.")
-        return {"files": []} if probe.sql is None else {name: [] for name in probe.queries}
-    if probe.sql is None:
-        return await asyncio.to_thread(files.read, path)
-    return await asyncio.to_thread(sqlite.read, path, probe.queries, probe.timeout)
+            state = await self._read(probe, unread)
+            if lost := [name for name in unread if isinstance(earlier, dict) and name in earlier]:
+                raise ProbeError(f"{lost[0]!r} can no longer be read: {unread[lost[0]]}.")
+            if probe.select:
+                state = await asyncio.to_thread(_selected_as_before, state, probe.select, earlier)
+            return _in_shape(state, earlier)
+        except ProbeError as error:
+            tokens = {
+                f"token {name}": text.rpartition(" ")[2] for name, text in probe.headers.items()
+            }
+            settings = (probe.sql or probe.url or "", *(probe.command or ()))
+            raise error.shown({**self.env, **tokens}, settings) from None
+
+    async def _several(
+        self, probes: Mapping[str, StateProbe], earlier: JsonObject, unread: dict[str, str]
+    ) -> JsonObject:
+        state = {}
+        for name, probe in probes.items():
+            its_unread: dict[str, str] = {}
+            try:
+                state[name] = await self.state(probe, earlier.get(name), its_unread)
+            except ProbeError as error:
+                raise ProbeError(f"in the probe {name!r}, {error}") from None
+            unread.update((f"{name}.{table}", why) for table, why in its_unread.items())
+        return state
+
+    async def _read(self, probe: StateProbe, unread: dict[str, str]) -> Json:
+        if (tool := probe.tool) is not None:
+            reply = await _in_time(self.call(tool, probe.arguments), f"tool {tool!r}", probe)
+            return await asyncio.to_thread(output.of_tool, tool, reply)
+        if (uri := probe.resource) is not None:
+            assert self.read_resource is not None
+            reply = await _in_time(self.read_resource(uri), f"resource {uri!r}", probe)
+            return await asyncio.to_thread(output.of_resource, uri, reply)
+        if probe.url is not None:
+            from lostreply.proxy.probes import url  # It imports an HTTP client.
+
+            return await url.read(probe.url, probe.headers, probe.timeout)
+        if probe.command is not None:
+            printed = await command.run(probe.command, self.folder, self.env, probe.timeout)
+            return await asyncio.to_thread(output.of_command, printed)
+        return await asyncio.to_thread(self._read_store, probe, unread)
+
+    def _read_store(self, probe: StateProbe, unread: dict[str, str]) -> Json:
+        from lostreply.proxy.probes import files, postgres, sqlite
+
+        if probe.sql is not None and postgres.is_url(probe.sql):
+            return postgres.read(probe.sql, probe.queries, probe.timeout, unread)
+        name = probe.files or "" if probe.sql is None else sqlite.file_of(probe.sql)
+        path = self.folder / os.path.expanduser(name)
+        if not os.path.exists(path):
+            # A server may create its store at the first write. Elsewhere, this is a wrong path.
+            scratch, token = self.env.get("RUN_DIR"), self.env.get("RUN_ID")
+            if not (scratch and path.is_relative_to(scratch)) and not (token and token in name):
+                raise ProbeError(f"the state is not there: {path} does not exist. Check the path.")
+            return {"files": []} if probe.sql is None else {name: [] for name in probe.queries}
+        if probe.sql is None:
+            return files.read(path)
+        return sqlite.read(path, probe.queries, probe.timeout, unread)
+
+
+async def _in_time(asking: Awaitable[Reply], what: str, probe: StateProbe) -> Reply:
+    try:
+        return await asyncio.wait_for(asking, probe.timeout)
+    except TimeoutError:
+        raise too_slow(f"the state {what}", probe.timeout) from None
+
+
+def _in_shape(state: Json, earlier: Json) -> Json:
+    if isinstance(earlier, list) and isinstance(state, dict):
+        return [state]
+    if isinstance(earlier, dict) and isinstance(state, list):
+        raise ProbeError(
+            "it was one object and is now a list. If the probe gives JSON Lines, add "
+            '`select: "to_array(@)"` under `state`.'
+        )
+    return state
 
 
 def _selected_as_before(state: Json, expression: str, earlier: Json) -> Json:

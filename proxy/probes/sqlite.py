@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 _LONGEST_HEX = 64
+_VIRTUAL = re.compile(r"CREATE VIRTUAL TABLE .+?\bUSING\W+(\w+)(.*)", re.IGNORECASE | re.DOTALL)
+_FULL_TEXT = ("fts3", "fts4", "fts5")
+_STATISTICS = ("fts4aux", "fts5vocab", "fts3tokenize", "dbstat")
 
 
 def file_of(database: str) -> str:
@@ -32,7 +35,10 @@ def file_of(database: str) -> str:
     return database
 
 
-def read(path: Path, queries: Mapping[str, str], timeout: float) -> JsonObject:
+def read(
+    path: Path, queries: Mapping[str, str], timeout: float, unread: dict[str, str]
+) -> JsonObject:
+    """Without `queries`, a table that needs an extension goes into `unread`."""
     import sqlite3
 
     deadline = time.monotonic() + timeout
@@ -45,7 +51,7 @@ def read(path: Path, queries: Mapping[str, str], timeout: float) -> JsonObject:
             database.execute("PRAGMA query_only = ON")
             database.execute("BEGIN")
             state = {}
-            for name, query in (queries or _every_table(database)).items():
+            for name, query in (queries or _every_table(database, unread)).items():
                 subject = f"{name!r} from {path}"
                 state[name] = _rows(database, query)
             return state
@@ -54,12 +60,50 @@ def read(path: Path, queries: Mapping[str, str], timeout: float) -> JsonObject:
         raise ProbeError(f"cannot read {subject}{late}. Check `state`.", str(error)) from None
 
 
-def _every_table(database: Connection) -> dict[str, str]:
-    listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
-    # A full-text index keeps shadow tables of its own, which change with every write.
-    shadows = {row[1] for row in database.execute("PRAGMA table_list") if row[2] == "shadow"}
-    names = sorted({name for (name,) in database.execute(listed)} - shadows)
-    return {name: 'SELECT * FROM "{}"'.format(name.replace('"', '""')) for name in names}
+def _every_table(database: Connection, unread: dict[str, str]) -> dict[str, str]:
+    """A query for each table that holds data of its own."""
+    import sqlite3
+
+    listed = "SELECT name, sql FROM sqlite_master WHERE type = ? AND name NOT GLOB 'sqlite_*'"
+    tables = dict(database.execute(listed, ["table"]))
+    virtual = {name: found for name, sql in tables.items() if (found := _VIRTUAL.match(sql))}
+    left_out: set[str] = set()
+    if virtual:
+        # A virtual table keeps shadow tables of its own, which change with every write.
+        left_out = {row[1] for row in database.execute("PRAGMA table_list") if row[2] == "shadow"}
+    ordinary = tables.keys() - virtual.keys() - left_out
+    triggers = [sql for _, sql in database.execute(listed, ["trigger"])]
+    for name, found in virtual.items():
+        module, settings = found[1].lower(), found[2]
+        try:
+            columns = _columns(database, name)
+        except sqlite3.OperationalError as error:
+            unread[name] = str(error)
+            # Only the missing extension could say which of these are its shadow tables.
+            for other in sorted(each for each in ordinary if each.startswith(f"{name}_")):
+                unread[other] = f"it may be the storage of {name}"
+            continue
+        if module in _STATISTICS or (module in _FULL_TEXT and _is_index(name, settings, triggers)):
+            left_out.add(name)
+        elif module in _FULL_TEXT:
+            columns -= set(re.findall(r"(\w+)\W+unindexed", settings.lower()))
+            if source := min((t for t in ordinary if columns <= _columns(database, t)), default=""):
+                unread[name] = f"it may be a full-text index of {source}"
+    return {name: _all_of(name) for name in sorted(tables.keys() - left_out - unread.keys())}
+
+
+def _is_index(name: str, settings: str, triggers: list[str]) -> bool:
+    """Whether the schema says that this full-text table's text is kept in another."""
+    filled = re.compile(rf"""(?i)\binto\s+["'`\[]?{re.escape(name)}(?!\w)""")
+    return bool(re.search(r"(?i)\bcontent\s*=", settings)) or any(map(filled.search, triggers))
+
+
+def _all_of(table: str) -> str:
+    return 'SELECT * FROM "{}"'.format(table.replace('"', '""'))
+
+
+def _columns(database: Connection, table: str) -> set[str]:
+    return {each[0].lower() for each in database.execute(f"{_all_of(table)} LIMIT 0").description}
 
 
 def _rows(database: Connection, query: str) -> list[JsonObject]:

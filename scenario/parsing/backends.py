@@ -1,10 +1,12 @@
 """A backend, and the probe that reads its state."""
 
+import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator as Read
-from pydantic import WrapValidator
+from pydantic import Field, WrapValidator
 
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
@@ -12,7 +14,7 @@ from lostreply.scenario import model
 from lostreply.scenario.node import Node
 from lostreply.scenario.parsing.assertions import Comparison
 from lostreply.scenario.parsing.section import Section, optional
-from lostreply.scenario.parsing.steps import Step, check_steps
+from lostreply.scenario.parsing.steps import SetupStep, Step, check_steps
 from lostreply.scenario.parsing.values import (
     ByName,
     Command,
@@ -66,11 +68,14 @@ def _database(node: Node, read: Callable[[Node], Any]) -> Any:
 class Probe(Comparison, Tables):
     EXAMPLE = "{tool: list_notes}"
     SHORTHAND = "tool"
-    ONE_OF = ("tool", "command", "sql", "files")
-    GOES_WITH: ClassVar = {"arguments": "tool", "queries": "sql", "tables": "sql"}
+    ONE_OF: ClassVar[tuple[str, ...]] = ("tool", "resource", "url", "command", "sql", "files")
+    GOES_WITH: ClassVar = {"arguments": "tool", "headers": "url", "queries": "sql", "tables": "sql"}
 
     tool: Name = optional("A tool that returns the state.")
     arguments: Object = optional("The call's arguments.")
+    resource: Name = optional("The URI of an MCP resource that holds the state.")
+    url: Url = optional("An address whose GET returns the state.")
+    headers: ByName[Text] = optional("Sent to the URL.")
     command: Command = optional("A program that prints the state, and its arguments.")
     sql: Annotated[Database, WrapValidator(_database, Database | str)] = optional(
         "An SQLite file, or a `sqlite:///` or `postgresql://` URL."
@@ -101,6 +106,52 @@ class DeclaredTool(Section):
     escalates: Flag = optional("It hands the matter to a person, so it may be given a canary.")
 
 
+class State(Probe):
+    ONE_OF = (*Probe.ONE_OF, "probes")
+
+    probes: ByName[Probe] = optional("Several probes by name. This key itself may be left out.")
+
+    @classmethod
+    def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:
+        if "probes" in document:
+            for key in document.keys() & {"select", "timeout"}:
+                raise node.at(key).error("this belongs under one of the probes. Move it there.")
+            if not document["probes"]:
+                raise node.at("probes").error("this is empty. Add a probe under a name.")
+            for name, probe in node.at("probes").mapping().items():
+                if not re.fullmatch(r"[\w-]+", name):
+                    raise probe.error(
+                        "a probe's name goes into paths. Use letters, digits, - and _."
+                    )
+        return super().completed(document, node, backends)
+
+
+def named_probes(state: Node) -> dict[str, Node]:
+    """The probes by name, with or without the key `probes`. Empty if there is a lone one."""
+    given = state.mapping() if state.is_mapping else {}
+    if "probes" in given:
+        return given["probes"].mapping("each probe under a name, as in {db: {sql: shop.db}}")
+    named = {name: node for name, node in given.items() if name not in Comparison.names()}
+    all_probes = all(
+        node.is_mapping and node.value.keys() & set(Probe.ONE_OF) for node in named.values()
+    )
+    # A probe may be called `files`, but `sql: {url: ...}` with its `queries` is a lone one.
+    return (
+        named
+        if all_probes and named.keys() - {"sql", "arguments", "headers", *Tables.names()}
+        else {}
+    )
+
+
+def _state(node: Node, read: Callable[[Node], Any]) -> Any:
+    if (named := named_probes(node)) and "probes" not in node.value:
+        rest = {key: value for key, value in node.value.items() if key not in named}
+        probes = replace(node, value={name: node.value[name] for name in named})
+        node = replace(node, value=rest | {"probes": probes})
+    return read(node)
+
+
+_Mapped = Annotated[Probe, Field(json_schema_extra={"type": "object"})]
 World = Annotated[str, Read(lambda node: WORLDS.get(node.name(), node.where).name)]
 
 
@@ -124,14 +175,24 @@ class Backend(Comparison):
         "A stdio server, as a list or as one string that is split at spaces and quotes. It runs in "
         "the scenario's folder. No shell is involved, so `>`, `*` and `$NAME` are plain text."
     )
-    env: ByName[Text] = optional("Added to the environment of the command and of a state command.")
+    env: ByName[Text] = optional(
+        "Added to the environment of the server and of the backend's other commands."
+    )
     url: Url = optional("A Streamable HTTP server.")
     headers: ByName[Text] = optional("Sent to the URL.")
-    state: Probe = optional(
-        "The [probe](own-server.md#reading-the-state) that reads what really happened."
+    state: Annotated[State, WrapValidator(_state, State | dict[str, _Mapped])] = optional(
+        "The [probe](own-server.md#reading-the-state) that reads what really happened, or several "
+        "by name."
     )
-    setup: Many[Step] = optional("Steps before the agent's first call. Rules never count them.")
-    teardown: Many[Step] = optional("Steps after the final state is read. Rules never count them.")
+    settle: Duration = optional(
+        "How long a [queued write](own-server.md#queued-writes) may take to show in the state."
+    )
+    setup: Many[SetupStep] = optional(
+        "Steps before the agent's first call. Rules never count them."
+    )
+    teardown: Many[SetupStep] = optional(
+        "Steps after the final state is read. Rules never count them."
+    )
     hide: Names = optional(
         "Globs for tools that the agent can neither see nor call. Set-up and the probe still can."
     )
@@ -161,8 +222,15 @@ class Backend(Comparison):
                 raise node.at("env", name).error("no process can be given this. Write NAME: value.")
         for key in ("setup", "teardown", "prime"):
             check_steps(node.at(key), document.get(key, []))
+        if "settle" in document and "state" not in document:
+            raise node.at("settle").error("this waits for a probe to see a write. Add `state`.")
         if document.get("replica"):
             replica = node.at("replica")
+            if any("command" in step for step in document.get("setup", ())):
+                raise replica.error(
+                    "a replica repeats the set-up, and a command could then act twice on one "
+                    "store. Set up with tools, or list the reads under `prime`."
+                )
             if "world" in document:
                 raise replica.error("a world's reads can be stale without one. Remove this.")
             if not command or not model.Backend(command=command, env=env).uses_run_dir:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -9,7 +10,16 @@ from lostreply.record.errors import unknown
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.scenario.node import Node
 from lostreply.scenario.parsing.section import Section, optional
-from lostreply.scenario.parsing.values import Jmespath, Name, Names, Object, Text, jmespath
+from lostreply.scenario.parsing.values import (
+    Command,
+    Duration,
+    Jmespath,
+    Name,
+    Names,
+    Object,
+    Text,
+    jmespath,
+)
 from lostreply.scenario.variables import step_references
 
 
@@ -31,6 +41,15 @@ class Step(Call):
         "Later steps of the same list use its result as `${steps.NAME.PATH}`, where PATH is "
         "JMESPath. So may `oracle_answer`. A reference that is a whole value keeps its type."
     )
+
+
+class SetupStep(Step):
+    ONE_OF = ("tool", "command")
+    GOES_WITH: ClassVar = {"arguments": "tool", "timeout": "command"}
+
+    tool: Name = optional("The tool's name.")
+    command: Command = optional("A program and its arguments, in place of a tool.")
+    timeout: Duration = optional("How long the command may take. By default, 60 s.")
 
 
 class RoutedCall(Call):
@@ -63,7 +82,8 @@ def check_steps(node: Node, steps: list[JsonObject], *, is_oracle: bool = False)
     """Refuse a reference to anything but an earlier step, and give the steps' names."""
     named: list[str] = []
     for index, step in enumerate(steps):
-        check_references(node.at(index, "arguments"), step.get("arguments"), named)
+        for key in ("arguments", "command"):
+            check_references(node.at(index, key), step.get(key), named)
         if name := step.get("name"):
             if is_oracle and (name in named or set(name) & set(".[}")):
                 raise node.at(index, "name").error(

@@ -18,7 +18,7 @@ from lostreply.record.jsonio import JsonObject
 from lostreply.scenario.node import Node
 from lostreply.scenario.parsing import steps, values
 from lostreply.scenario.parsing.assertions import Check, Comparison, Expect, collections
-from lostreply.scenario.parsing.backends import Backend
+from lostreply.scenario.parsing.backends import Backend, named_probes
 from lostreply.scenario.parsing.section import Section, optional
 from lostreply.scenario.parsing.values import ByName, Count, Flag, Many, Name, Names, Text, Value
 from lostreply.scenario.plugins import load_plugin
@@ -188,7 +188,9 @@ def _gathered(document: JsonObject, root: Node, nodes: dict[str, Node]) -> JsonO
     places = [("", root), ("", root.mapping().get("expect"))]
     for name, node in nodes.items():
         prefix = f"{name}." if name else ""
-        places += [(prefix, node), (prefix, node.mapping().get("state"))]
+        places += [(prefix, node), (prefix, state := node.mapping().get("state"))]
+        probes = named_probes(state) if state else {}
+        places += [(f"{prefix}{inner}.", probe) for inner, probe in probes.items()]
     keys: dict[str, list[str]] = {}
     ignore: list[str] = []
     redact: list[str] = []
@@ -209,8 +211,10 @@ def _gathered(document: JsonObject, root: Node, nodes: dict[str, Node]) -> JsonO
         if "redact" in given:
             redact += given["redact"].names()
     for name, backend in (document.get("backends") or {"": document["backend"]}).items():
-        if "files" in backend.get("state", {}):
-            keys.setdefault(f"{name}.files" if name else "files", ["path"])
+        lone = backend.get("state", {})
+        for inner, probe in lone.get("probes", {"": lone}).items():
+            if "files" in probe:
+                keys.setdefault(".".join(filter(None, (name, inner, "files"))), ["path"])
     return {
         "keys": keys,
         "ignore": list(dict.fromkeys(ignore)),

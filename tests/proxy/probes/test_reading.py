@@ -3,7 +3,9 @@ import hashlib
 import os
 import sqlite3
 import sys
+import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
@@ -16,11 +18,12 @@ from tests.support import postgres
 
 @pytest.fixture
 def read(tmp_path):
-    def reading(reply=None, env=None, **probe):
-        async def call(tool, arguments):
+    def reading(reply=None, env=None, earlier=None, unread=None, **probe):
+        async def ask(*_):
             return reply or await asyncio.Future()
 
-        return read_state(StateProbe(**probe), folder=tmp_path, env=env or {}, call=call)
+        given = {"call": ask, "read_resource": ask, "earlier": earlier, "unread": unread}
+        return read_state(StateProbe(**probe), folder=tmp_path, env=env or {}, **given)
 
     return reading
 
@@ -109,6 +112,89 @@ async def test_a_command_that_hangs_is_ended(read):
     assert set(psutil.Process().children()) <= before
 
 
+@pytest.mark.parametrize(
+    ("contents", "state"),
+    [
+        ([{"text": '{"a": [1]}'}], {"a": [1]}),
+        ([{"blob": "eyJhIjogMX0="}, {"text": '{"a": 2}'}], [{"a": 1}, {"a": 2}]),
+    ],
+)
+async def test_a_resource(read, contents, state):
+    assert await read(Reply({"contents": contents}), resource="shop://all") == state
+
+
+@pytest.mark.parametrize(
+    ("reply", "message"),
+    [
+        (Reply(error={"code": -32002, "message": "No such"}), "It said: No such"),
+        (Reply({"contents": [{"text": "Two notes"}]}), "neither JSON"),
+        (Reply({"contents": [7]}), "neither JSON"),
+        (None, "no answer in 0.01 s"),
+    ],
+)
+async def test_a_resource_that_gives_no_state(read, reply, message):
+    with pytest.raises(ProbeError, match=message):
+        await read(reply, resource="shop://all", timeout=0.01)
+
+
+@pytest.fixture(scope="module")
+def site():
+    pages = {
+        "/rows": (200, {"Link": '</rows?page=2>; rel="next"'}, '[{"id": 1}]'),
+        "/rows?page=2": (200, {}, '[{"id": 2}]'),
+        "/leaves": (200, {"Link": '<https://127.0.0.1/rows>; rel="next"'}, "[]"),
+        "/moved": (302, {"Location": "/rows"}, ""),
+        "/page": (200, {}, "<html>"),
+    }
+
+    class Pages(BaseHTTPRequestHandler):
+        def do_GET(self):
+            sent = self.headers["Authorization"]
+            known = sent in ("Bearer s3cr3t", "Basic bWU6cHc=")
+            status, headers, body = pages[self.path] if known else (401, {}, f"Not {sent}")
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Pages) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+async def test_a_url_is_read_to_its_last_page(read, site):
+    rows = [{"id": 1}, {"id": 2}]
+    assert await read(url=f"{site}/rows", headers={"Authorization": "Bearer s3cr3t"}) == rows
+    assert await read(url=f"{site}/rows".replace("//", "//me:pw@")) == rows
+
+
+@pytest.mark.parametrize(
+    ("path", "token", "message"),
+    [
+        ("rows", "wr0ng", r"answered 401.*It said: Not Bearer \*\*\*$"),
+        ("moved", "s3cr3t", "answered 302"),
+        ("leaves", "s3cr3t", "another server"),
+        ("page", "s3cr3t", "neither JSON"),
+        ("rows", "s3cr3t\n", "cannot fetch"),
+    ],
+)
+async def test_a_url_that_gives_no_state(read, site, path, token, message):
+    with pytest.raises(ProbeError, match=message) as caught:
+        await read(url=f"{site}/{path}", headers={"Authorization": f"Bearer {token}"})
+    assert site not in str(caught.value)
+    assert token.strip() not in str(caught.value)
+
+
+async def test_several_by_name(read, tmp_path):
+    probes = {"log": StateProbe(tool="dump"), "out": StateProbe(files=".")}
+    state = await read(said('{"a": 1}'), probes=probes, earlier={"log": []})
+    assert state == {"log": [{"a": 1}], "out": {"files": []}}
+    with pytest.raises(ProbeError, match="in the probe 'log', the state tool"):
+        await read(said("Two notes"), probes=probes)
+
+
 async def test_files(read, tmp_path):
     (tmp_path / "d/sub").mkdir(parents=True)
     (tmp_path / "d/sub/é b.txt").write_bytes("é\r\n".encode())
@@ -173,6 +259,40 @@ async def test_a_bad_sqlite_query_changes_nothing(read, notes, query, message):
     assert notes.execute('SELECT id FROM "my notes"').fetchall() == [(1,)]
 
 
+@pytest.mark.parametrize(
+    ("schema", "unread"),
+    [
+        ("CREATE VIRTUAL TABLE find USING fts5(text, content='notes')", []),
+        ("CREATE VIRTUAL TABLE find USING fts4(words, content='')", []),
+        (
+            """CREATE VIRTUAL TABLE find USING fts5(words);
+            CREATE VIRTUAL TABLE terms USING fts5vocab(find, row);
+            CREATE TRIGGER t AFTER INSERT ON notes
+            BEGIN INSERT INTO "find" VALUES (new.text); END""",
+            [],
+        ),
+        ("CREATE VIRTUAL TABLE find USING fts5(note UNINDEXED, text)", ["find"]),
+        (
+            # What an extension leaves in the file, as the probe cannot load one.
+            """CREATE TABLE vec_chunks (vectors); PRAGMA writable_schema = ON;
+            INSERT INTO sqlite_master VALUES
+            ('table', 'vec', 'vec', 0, 'CREATE VIRTUAL TABLE vec USING vec0(e float[2])')""",
+            ["vec", "vec_chunks"],
+        ),
+    ],
+)
+async def test_sqlite_leaves_out_indexes_and_what_needs_an_extension(
+    read, tmp_path, schema, unread
+):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as database:
+        database.executescript(
+            f"CREATE TABLE notes (text); {schema}; INSERT INTO notes VALUES ('a')"
+        )
+    found = {}
+    assert await read(sql="a.db", unread=found) == {"notes": [{"text": "a"}]}
+    assert list(found) == unread
+
+
 async def test_another_database_is_refused_without_quoting_its_url(read):
     with pytest.raises(ProbeError, match="any other database") as caught:
         await read(sql="mysql://me:hunter2@127.0.0.1/db")
@@ -185,11 +305,78 @@ async def test_the_missing_extra_is_named(read, monkeypatch):
         await read(sql="postgresql://127.0.0.1/db")
 
 
-@pytest.mark.real
-async def test_postgresql(read):
+@pytest.fixture(scope="module")
+def cluster():
+    with postgres.cluster() as url:
+        yield url
+
+
+@pytest.fixture
+def url(cluster, request):
+    """Of a new database."""
     import psycopg
 
-    with postgres.cluster() as url, psycopg.connect(url, autocommit=True) as database:
+    with psycopg.connect(cluster, autocommit=True) as database:
+        database.execute(f"CREATE DATABASE {request.node.name}")
+    return cluster.removesuffix("postgres") + request.node.name
+
+
+@pytest.mark.real
+async def test_postgresql_rows_appear_once_with_all_their_digits(read, url):
+    import psycopg
+
+    with psycopg.connect(url) as database:
+        database.execute("""
+            CREATE TABLE parent (n numeric);
+            CREATE TABLE child () INHERITS (parent);
+            CREATE TABLE grandchild () INHERITS (child);
+            INSERT INTO parent VALUES (0.100000000000000000);
+            INSERT INTO child VALUES (12345678901234567.01);
+            INSERT INTO grandchild VALUES (123456789012345678901234567890);
+            CREATE TABLE parted (n int) PARTITION BY LIST (n);
+            CREATE TABLE part PARTITION OF parted DEFAULT;
+            INSERT INTO parted VALUES (1);
+        """)
+    own, wide, huge = {"n": 0.1}, {"n": "12345678901234567.01"}, {"n": int("1234567890" * 3)}
+    everything = {"parent": [own], "child": [wide], "grandchild": [huge], "parted": [{"n": 1}]}
+    assert await read(sql=url) == everything
+    tables = {name: f'SELECT * FROM "{name}"' for name in ("parent", "child")}
+    assert await read(sql=url, queries=tables) == {"parent": [own], "child": [wide, huge]}
+
+
+@pytest.mark.real
+async def test_postgresql_says_what_the_role_cannot_see(read, url):
+    import psycopg
+
+    with psycopg.connect(url) as database:
+        database.execute(f"""
+            CREATE ROLE reader LOGIN PASSWORD '{postgres.PASSWORD}';
+            CREATE SCHEMA closed;
+            CREATE TABLE closed.log AS SELECT 1 AS id;
+            CREATE TABLE notes AS SELECT 1 AS id;
+            CREATE TABLE guarded AS SELECT generate_series(1, 2) AS id;
+            ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY second ON guarded USING (id = 2);
+            GRANT SELECT ON notes, guarded TO reader;
+        """)
+    url, unread = url.replace("tester", "reader"), {}
+    assert await read(sql=url, unread=unread) == {"notes": [{"id": 1}]}
+    assert list(unread) == ["closed.log", "guarded"]
+    assert "row-level security" in unread["guarded"]
+    asked = {"guarded": "SELECT * FROM guarded"}
+    with pytest.raises(ProbeError, match="may see every row"):
+        await read(sql=url, queries=asked)
+    with pytest.raises(ProbeError, match="'guarded' can no longer be read"):
+        await read(sql=url, earlier={"guarded": []})
+    filtered = await read(sql=f"{url}?options=-crow_security%3Don", queries=asked)
+    assert filtered == {"guarded": [{"id": 2}]}
+
+
+@pytest.mark.real
+async def test_postgresql(read, url):
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as database:
         database.execute("""
             CREATE TABLE "Notes" (id int PRIMARY KEY, t numeric, at timestamptz, tags text[]);
             INSERT INTO "Notes" VALUES (2, NULL, NULL, NULL),
