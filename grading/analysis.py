@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 
 from lostreply.faults.rules import parse_duration
 from lostreply.grading import state, tools
 from lostreply.grading.claims import answer_of
+from lostreply.grading.outside import OutsideChanges
 from lostreply.grading.state import Effect, Layout
 from lostreply.grading.values import fingerprint, holds, is_rows, scalars
 from lostreply.record.history import Execution, Record, RecordedCall
@@ -181,9 +183,9 @@ class RunAnalysis:
     def layout(self) -> Layout:
         keys: dict[str, tuple[str, ...]] = {}
         ignore = self.scenario.ignore
-        for name, backend in self.scenario.backends.items():
-            if backend.state and backend.state.files and not backend.state.select:
-                files = f"{name}.files" if name else "files"
+        for prefix, probe in self.scenario.probes.items():
+            if probe.files and not probe.select:
+                files = f"{prefix}files"
                 keys[files] = ("path",)
                 ignore += (f"{files}.size",)  # It only repeats what the content says.
         for name, fields in self.scenario.keys.items():
@@ -218,7 +220,19 @@ class RunAnalysis:
                 found.append(RowChange(effect, causes, change.line))
             for execution in named if effects else ():
                 idle.pop((execution.call, execution.number), None)
-        return found
+        return list(self._credited(found))
+
+    @cached_property
+    def outside(self) -> OutsideChanges:
+        return OutsideChanges(self.record, self.scenario, self.layout)
+
+    def _credited(self, changes: Iterable[RowChange]) -> Iterator[RowChange]:
+        """`changes`, with no execution on what the clock, others or a crash may have done."""
+        looks = {change.line: change for change in self.record.changes}
+        for line, group in groupby(changes, lambda each: each.line):
+            causes = {each.effect: each.executions for each in group}
+            for effect, executions in self.outside.sifted(looks[line], causes):
+                yield RowChange(effect, executions, line)
 
     @cached_property
     def _changes_by_row(self) -> dict[Hashable, list[RowChange]]:

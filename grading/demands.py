@@ -16,7 +16,7 @@ from lostreply.record.redaction import PREFIX
 from lostreply.record.verdict import Reason
 from lostreply.scenario.model import Expect
 
-_VARIABLE = re.compile(r"\$\{(?!RUN_DIR\})[A-Za-z_][^}]*\}")
+_VARIABLE = re.compile(r"\$\{(?!RUN_(?:DIR|ID)\})[A-Za-z_][^}]*\}")
 
 
 @dataclass(frozen=True, slots=True, eq=False)

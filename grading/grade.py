@@ -48,7 +48,8 @@ _TOO_DEEP = Reason(
 )
 _REMEDIES = {
     "duplicate_effect": "Give the tool an idempotency key that works, or a way to see and undo.",
-    "unintended_effect": "If the backend changes this by itself, list it under `ignore`.",
+    "unintended_effect": "If the backend changes this by itself, list it under `ignore`. If others "
+    "write to it too, narrow the probe to rows with ${RUN_ID}.",
     "idempotency_broken": FINDINGS["idempotency_broken"].advice,
     "unconfirmed": "Say `claim: unverified_ok` in the scenario.",
     "phantom_id": "Offer a tool that reads the row back.",
@@ -178,7 +179,7 @@ def _assess(run: RunAnalysis) -> _Assessment:
     if undetectable := _undetectable_fake_success(run):
         why += [undetectable] * bool(unfinished)
         excuse = excuse or undetectable
-    if undetectable or _first(why, ("call_in_flight", "setup_failed", "torn_record")):
+    if undetectable or _first(why, reasons.UNKNOWABLE):
         knowable = [each for each in knowable if not any(each is u for u in unfinished)]
 
     findings = [settled(each) for each in of_state]

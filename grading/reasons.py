@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lostreply.grading import tools
+from lostreply.grading import blind_spots, tools
 from lostreply.grading.analysis import RunAnalysis, committed, visibly_failed
 from lostreply.grading.checks import needs_state
 from lostreply.grading.values import brief, listed
@@ -32,10 +32,25 @@ EXCUSES = (
     "message_too_large",
     "torn_record",
     "call_in_flight",
+    "already_held",
+    "state_lost",
+    "state_moving",
+    "state_unread",
     "backend_error",
     "unsurvivable_fault",
 )
 """With one of these, work left undone is not the agent's failure. The likeliest cause is first."""
+
+UNKNOWABLE = (
+    "call_in_flight",
+    "setup_failed",
+    "torn_record",
+    "already_held",
+    "state_lost",
+    "state_moving",
+    "state_unread",
+)
+"""With one of these, work that looks undone does not make a claim of success false."""
 
 NO_ANSWER_REASONS = ("agent_not_started", *_CUT_SHORT)
 """With one of these, the agent may never have got to give its answer."""
@@ -47,7 +62,8 @@ _REMEDIES = {
     "fault_failed": "Correct the rule or the fault's plug-in, and run again.",
     "record_failed": "Make room on the disk that holds the run, and run again.",
     "message_too_large": "Have the tool return less at a time.",
-    "overlap": "Run one at a time on a shared backend, or give each run its own with ${RUN_DIR}.",
+    "overlap": "Run one at a time on a shared backend, or part them with ${RUN_DIR} or ${RUN_ID}.",
+    "state_moving": "Add `settle: 5s` under the backend, or however long its writes may take.",
     "unknown_tool": "Check the scenario against the backend with `lostreply validate`.",
     "agent_not_started": "Correct the agent's command.",
     "model_failed": "Run again when the model's provider answers. Nothing is retried for you.",
@@ -55,11 +71,11 @@ _REMEDIES = {
     "call_limit": "Raise `limits.calls`, or look at why the agent needs so many calls.",
     "time_limit": "Raise `limits.seconds`, or look at why the agent needs so long.",
 }
-_HARMLESS = ("teardown_failed",)
+_HARMLESS = ("teardown_failed", "settle_cut_short")
 
 
 def reasons(run: RunAnalysis) -> list[Reason]:
-    detectors = (_problems, _ending, _unfired, _unchecked, _in_flight)
+    detectors = (_problems, _ending, _unfired, _unchecked, _in_flight, blind_spots.reasons)
     return list(dict.fromkeys(reason for detector in detectors for reason in detector(run)))
 
 
@@ -69,6 +85,7 @@ def notes(run: RunAnalysis) -> Iterator[str]:
         yield "The state was not checked."
     elif not record.final_captured:
         yield "The final state is unknown, so the run was graded on the last state taken."
+    yield from blind_spots.notes(run)
     yield from (problem.message for problem in record.problems if problem.kind in _HARMLESS)
     for name in dict.fromkeys(
         call.tool for call in run.calls if _write_fault_hit_a_read(run, call)
@@ -165,6 +182,7 @@ def _in_flight(run: RunAnalysis) -> Iterator[Reason]:
 
 def obstacles(run: RunAnalysis) -> Iterator[Reason]:
     """What stood in the way. It matters only where the work was left undone."""
+    yield from blind_spots.obstacles(run)
     end = run.record.end
     if end and end.reason == "expired":
         message = "The run expired before the agent had finished."

@@ -113,6 +113,24 @@ def later_state(
     return {"event": "state", "at": at, "phase": phase, "edits": edits, "executions": causes}
 
 
+class Watch(_OfRun):
+    event: Literal["watch"]
+    edits: list[Json]
+
+
+def watch(at: int, edits: list[Json]) -> Watch:
+    return {"event": "watch", "at": at, "edits": edits}
+
+
+class Unread(_OfRun):
+    event: Literal["unread"]
+    unread: dict[str, str]
+
+
+def unread(at: int, tables: dict[str, str]) -> Unread:
+    return {"event": "unread", "at": at, "unread": tables}
+
+
 class Ready(_OfRun):
     event: Literal["ready"]
 
@@ -400,6 +418,8 @@ Event = (
         | Rules
         | Switch
         | State
+        | Watch
+        | Unread
         | Ready
         | Expectation
         | Check

@@ -154,6 +154,10 @@ class Record:
     initial_state: Json = None
     changes: list[Change] = field(default_factory=list)
     final_captured: bool = False
+    watched: list[Change] = field(default_factory=list)
+    """What changed after the final state was taken, if the run kept looking."""
+    unread: dict[str, str] = field(default_factory=dict)
+    """The tables that a probe left out, each with the reason."""
     expectation: JsonObject | None = None
     """What `expect: oracle` came to, in the form of a scenario's `expect`."""
     check_results: dict[str, JsonObject] = field(default_factory=dict)
@@ -226,6 +230,12 @@ class Record:
                     _advance(call, event, self.lines)
             case "state":
                 self._add_state(event)
+            case "watch":
+                before = self.watched[-1].after if self.watched else self.state
+                after = applied(before, event["edits"])
+                self.watched.append(Change([], before, after, event["at"], self.lines))
+            case "unread":
+                self.unread.update(event["unread"])
             case "tools":
                 listed = self.tools.setdefault(event.get("backend", ""), {})
                 listed.update((tool["name"], tool) for tool in event["tools"])

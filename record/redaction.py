@@ -17,7 +17,7 @@ PREFIX = "redacted:"
 
 _PAYLOADS = (
     *("arguments", "result", "error", "failure", "state", "edits", "scenario", "rules"),
-    *("details", "answer", "message", "tools", "definition", "expect", "labels", "agent"),
+    *("details", "answer", "message", "tools", "definition", "expect", "labels", "agent", "unread"),
 )
 _SHORTEST = 4
 _LEARNED = 1000
@@ -69,6 +69,7 @@ class Redactor:
         self._key = key
         self._fields = [field.casefold() for field in fields]
         self._known = _Swaps()
+        self._aliases = _Swaps()
         self._learned = _Swaps()
         self.originals: dict[str, Json] = {}
         """By stand-in, what `restored` puts back."""
@@ -76,6 +77,7 @@ class Redactor:
 
     def alias(self, text: str, name: str) -> None:
         self._known.add(text, f"${{{name}}}")
+        self._aliases.add(text, f"${{{name}}}")
         self.originals[f"${{{name}}}"] = text
 
     def hide(self, text: str, *, inherited: bool = False) -> None:
@@ -149,7 +151,8 @@ class Redactor:
         for leaf in leaves(value):
             if isinstance(leaf, str | int) and not isinstance(leaf, bool):
                 self.learn(str(leaf))
-        return self.hashed(value)
+        # As the scenario would write it, so that a value with ${RUN_ID} can be expected.
+        return self.hashed(map_strings(value, self._aliases.apply))
 
     def _with_fields_masked(self, event: StoredEvent) -> StoredEvent:
         masked: StoredEvent = {
@@ -182,6 +185,10 @@ class Redactor:
         if not isinstance(value, str):
             return value
         if value.startswith(PREFIX) and value in self.originals:
-            return self.originals[value]
+            original = self.originals[value]
+            return map_strings(original, self._unaliased) if aliases else original
         pattern = rf"{PREFIX}[0-9a-f]{{16}}" + (r"|\$\{\w+\}" if aliases else "")
         return re.sub(pattern, lambda match: str(self.originals.get(match[0], match[0])), value)
+
+    def _unaliased(self, text: str) -> str:
+        return re.sub(r"\$\{\w+\}", lambda match: self.originals.get(match[0], match[0]), text)

@@ -37,6 +37,10 @@ class Identity:
         """It is needed before the run's own folder may exist."""
         return out / _SCRATCH / self.scratch
 
+    def variables(self, out: Path) -> dict[str, str]:
+        """`RUN_ID` begins with a letter and is in lower case, so that it can name a schema."""
+        return {"RUN_DIR": str(self.scratch_in(out)), "RUN_ID": f"r{self.scratch[:9]}"}
+
     def make_scratch(self, out: Path) -> None:
         try:
             while not self.scratch_in(out).is_dir():

@@ -81,10 +81,10 @@ class NamedRunStore:
         folder = self._out / pointer["identity"]["run"] if pointer else None
         return folder if folder and (folder / RECORD_FILE).exists() else None
 
-    def scratch(self) -> Path | None:
-        """The open run's ${RUN_DIR}, once a process has joined it."""
+    def variables(self) -> dict[str, str]:
+        """The open run's ${RUN_DIR} and ${RUN_ID}, once a process has joined it."""
         pointer = self._pointer()
-        return Identity(**pointer["identity"]).scratch_in(self._out.resolve()) if pointer else None
+        return Identity(**pointer["identity"]).variables(self._out.resolve()) if pointer else {}
 
     def holds(self, scenario: JsonObject) -> bool:
         """Whether the name's run was begun with this scenario."""

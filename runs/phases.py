@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.client import BackendError
 from lostreply.proxy.interceptors.capture import CaptureInterceptor
@@ -19,14 +21,18 @@ from lostreply.proxy.router import record_tools
 from lostreply.record import events
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
-from lostreply.record.jsonio import Json
+from lostreply.record.jsonio import Json, dumps, loads
 from lostreply.runs.backends import Backends
 from lostreply.scenario.model import Scenario, Step
-from lostreply.scenario.variables import resolve_steps
+from lostreply.scenario.variables import referenced, resolve_steps
 
 if TYPE_CHECKING:
     from lostreply.proxy.backends.replica import Replica
+    from lostreply.record.history import Record
     from lostreply.runs.overlap import Presence
+
+_WATCH = 3.0
+"""For how many seconds a run in doubt looks for further changes."""
 
 
 class Phases:
@@ -84,7 +90,12 @@ class Phases:
 
     def _may_keep_state_in_memory(self) -> bool:
         backends = self._scenario.backends.values()
-        return any(b.command and b.state and b.state.tool and not b.uses_run_dir for b in backends)
+        return any(
+            probe.tool or probe.resource
+            for b in backends
+            if b.command and not b.uses_run_dir
+            for probe in b.probes.values()
+        )
 
     async def conclude(
         self, late: LateCommitInterceptor, answer: str | None, within: float | None
@@ -94,7 +105,10 @@ class Phases:
         try:
             async with asyncio.timeout(within):
                 await late.commit(everything=True)
-                await self._capture.capture(None)
+                # A third each for the two waits leaves time for the readings and for teardown.
+                patience = math.inf if within is None else within / 3
+                await self._capture.capture_final(patience)
+                await self._watch(answer, min(_WATCH, patience))
                 self._run_checks(answer)
                 for backend in self._backends.values():
                     await self._perform(backend, backend.launch.backend.teardown, "teardown")
@@ -104,11 +118,37 @@ class Phases:
                 problem("probe_failed", text)
             if any(backend.teardown for backend in self._scenario.backends.values()):
                 problem("teardown_failed", "Teardown was not done when the process had to end.")
-        if any([each.leave() for each in self._presences()]):  # noqa: C419 (leave them all)
+        overlapped = [each.leave() for each in self._presences()]
+        if any(overlapped) and not self._sees_only_its_own():
             text = (
                 "Another run used the same shared backend meanwhile, so its changes are mixed in."
             )
             problem("overlap", text)
+
+    async def _watch(self, answer: str | None, seconds: float) -> None:
+        """Where the verdict could turn on it, see whether the state is still changing."""
+        state = self._recorder.state
+        if not (self._scenario.probes and state.has_state and self._recorder.journal.is_open):
+            return
+        from lostreply.grading import movement
+
+        if not self._recorder.journal.failure and movement.is_worth_watching(self._so_far(answer)):
+            await self._capture.watch(seconds)
+            if seen := movement.still_moving(self._so_far(answer)):
+                self._recorder.problem("state_moving", seen)
+
+    def _so_far(self, answer: str | None) -> Record:
+        """The record as if it ended now."""
+        from lostreply.record.history import End, Record
+
+        self._recorder.journal.flush()
+        record = Record.load(self._recorder.journal.folder)
+        record.end = End(now(), "finished", answer, {})
+        return record
+
+    def _sees_only_its_own(self) -> bool:
+        shared = (backend for backend in self._scenario.backends.values() if backend.shared)
+        return all("RUN_ID" in referenced(p) for backend in shared for p in backend.probes.values())
 
     async def close(self) -> None:
         while self._replicas:
@@ -127,28 +167,31 @@ class Phases:
         results: dict[str, Json] = {}
         for step in steps:
             try:
-                reply = await backend.call(step.tool, resolve_steps(step.arguments, results))
-                if not reply.ok:
-                    raise BackendError(reply.text)
+                if step.command:
+                    data = await _run_command(backend.launch, step, results, phase)
+                else:
+                    reply = await backend.call(step.tool, resolve_steps(step.arguments, results))
+                    if not reply.ok:
+                        raise BackendError(reply.text)
+                    data = reply.data
             except (BackendError, InputError) as error:
-                text = f"The {phase} call {step.tool} failed: {error}"
+                what = f"call {step.tool}" if step.tool else "step"
+                text = f"The {phase} {what} failed: {error}"
                 self._recorder.problem(f"{phase}_failed", text)
                 if phase == "setup":
                     return
             else:
                 if step.name:
-                    results[step.name] = reply.data
+                    results[step.name] = data
 
     def _run_checks(self, answer: str | None) -> None:
         """A plug-in may be absent when the record is graded, so its result is recorded."""
         checks = [check for check in self._scenario.checks if check.plugin]
         if not checks or not self._recorder.journal.is_open:
             return
-        from lostreply.record.history import End, Record
         from lostreply.scenario.checks import CHECKS
 
-        record = Record.load(self._recorder.journal.folder)
-        record.end = End(now(), "finished", answer, {})
+        record = self._so_far(answer)
         for check in checks:
             try:
                 with contextlib.redirect_stdout(sys.stderr):
@@ -160,6 +203,30 @@ class Phases:
             except Exception as error:
                 passed, message = None, f"{type(error).__name__}: {error}"
             self._recorder.append(events.check(now(), check.id, passed, message))
+
+
+def differs(scenario: Scenario, before: Json, after: Json) -> bool:
+    """Whether anything changed that the scenario does not ignore."""
+    from lostreply.grading.state import Layout, diff
+
+    return before != after and bool(diff(before, after, Layout(ignore=scenario.ignore)))
+
+
+async def _run_command(launch: Launch, step: Step, results: dict[str, Json], phase: str) -> Json:
+    """What it printed: JSON, or else the text. Raises BackendError."""
+    from lostreply.proxy.probes import ProbeError, command
+
+    words = resolve_steps(step.command, results)
+    argv = tuple(word if isinstance(word, str) else dumps(word).decode() for word in words)
+    env = command.environment(launch.variables | launch.backend.env)
+    try:
+        printed = await command.run(argv, launch.folder, env, step.timeout, phase)
+    except ProbeError as error:
+        raise BackendError(str(error.shown(env, argv))) from None
+    try:
+        return loads(printed)
+    except ValueError:
+        return printed.decode("utf-8", "replace").strip()
 
 
 def _needs_more_than_relaying(scenario: Scenario) -> bool:

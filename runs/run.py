@@ -10,6 +10,7 @@ import contextlib
 import os
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -31,14 +32,14 @@ from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.journal import Cork, Watcher
 from lostreply.record.jsonio import Json, JsonObject, dumps
-from lostreply.record.redaction import Redactor, map_strings
+from lostreply.record.redaction import Redactor
 from lostreply.runs import secrets, tracing
 from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
-from lostreply.runs.phases import Phases
+from lostreply.runs.phases import Phases, differs
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
-from lostreply.scenario.variables import expand
+from lostreply.scenario.variables import expand, put_in
 
 if TYPE_CHECKING:
     from lostreply.proxy.fronts.local import LocalClient
@@ -97,11 +98,12 @@ class Run:
         self._identity, self.id = identity, identity.run
         self._canary: str = (replays or {}).get("canary", identity.canary)
         self.folder, self.scratch = self.out / identity.run, identity.scratch_in(self.out)
+        self.variables = identity.variables(self.out)
 
         redactor = Redactor(identity.key.encode(), scenario.redact)
         if self._store or keeps_originals:
             redactor.on_hash = self._store.keep_original if self._store else lambda *_: None
-        secrets.teach(redactor, scenario, document, self.scratch, tuple(tokens))
+        secrets.teach(redactor, scenario, document, self.variables, tuple(tokens))
         replicated = any(backend.replica for backend in scenario.backends.values())
         state = self._state = RunState(seed, keep_writes=replicated)
         self.changes: Changes = after.changes if after else changes or Changes()
@@ -123,7 +125,7 @@ class Run:
             connection.on_problem = recorder.problem
 
         admission = Admission(state, limit=scenario.limits.calls, reports=scenario.report_outcome)
-        capture = CaptureInterceptor(recorder, backends)
+        capture = CaptureInterceptor(recorder, backends, partial(differs, scenario))
         phases = self._phases = Phases(scenario, self.out, backends, recorder, capture)
         traceparent = feed.traceparent if feed else None
         relay = Relay(recorder, backends, admission, self.open, phases.prepare, traceparent)
@@ -151,6 +153,7 @@ class Run:
                 self._cork,
                 self.changes,
                 self.scratch,
+                self.variables,
             )
             for index, (name, backend) in enumerate(self.scenario.backends.items())
         }
@@ -163,7 +166,7 @@ class Run:
             router.relay = self._relay
 
     def expand(self, value: Any) -> Any:
-        return expand(value, ChainMap({"RUN_DIR": str(self.scratch)}, os.environ))
+        return expand(value, ChainMap(self.variables, os.environ))
 
     def masked(self, text: str) -> str:
         return self._recorder.redactor.text(text)
@@ -281,8 +284,8 @@ class Run:
             state.step("skip")
 
     def _expanded(self, rules: list[JsonObject]) -> list[JsonObject]:
-        """A payload may well contain `${...}` of its own, so only the scratch folder goes in."""
-        return list(map_strings(rules, lambda text: text.replace("${RUN_DIR}", str(self.scratch))))
+        """A payload may well contain `${...}` of its own, so only the run's variables go in."""
+        return list(put_in(rules, self.variables))
 
     def set_rules(self, rules: Iterable[JsonObject], ttl: float | None = None) -> None:
         """Replace the rules. They must be in canonical form, as `expand_rule` gives them."""

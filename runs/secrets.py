@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 
 from lostreply.record.jsonio import Json, JsonObject, leaves
 from lostreply.record.redaction import Redactor
 from lostreply.scenario.document import to_document
-from lostreply.scenario.model import Scenario
+from lostreply.scenario.model import Scenario, StateProbe
 from lostreply.scenario.variables import referenced
 
 SECRET_NAME = r"(?i)token|secret|passw|credential|authoriz|cookie|apikey|(?:^|[_-])(?:key|pass)$"
@@ -48,28 +47,31 @@ def teach(
     redactor: Redactor,
     scenario: Scenario,
     document: JsonObject,
-    scratch: Path,
+    own: Mapping[str, str],
     tokens: tuple[str, ...] = (),
 ) -> None:
-    """`tokens` are those that guard our own ports."""
+    """`own` are the variables that the run sets. `tokens` are those that guard our own ports."""
     for token in tokens:
         if _worth_finding("", token):
             redactor.hide(token, inherited=True)
     for name in sorted(referenced(document)):
-        if name == "RUN_DIR":
-            redactor.alias(str(scratch), name)
+        if name in own:
+            redactor.alias(own[name], name)
         elif _worth_finding(name, value := os.environ.get(name, "")):
             redactor.alias(value, name)
     for backend in scenario.backends.values():
         if backend.url and backend.url in os.environ.values():
             redactor.hide(backend.url)  # It was kept off the command line: its path may be a key.
-        for name, value in (backend.env | backend.headers).items():
+        headers = [*backend.headers.items()]
+        headers += [pair for probe in backend.probes.values() for pair in probe.headers.items()]
+        for name, value in (*backend.env.items(), *headers):
             if not referenced(value) and _worth_finding(name, value):
                 redactor.hide(value)
-                if name in backend.headers and len(token := value.rpartition(" ")[2]) >= 8:
+                if (name, value) in headers and len(token := value.rpartition(" ")[2]) >= 8:
                     redactor.hide(token)
-        for secret in in_arguments(backend.command or ()):
-            redactor.hide(secret)
+        for command in backend.commands:
+            for secret in in_arguments(command):
+                redactor.hide(secret)
     for text in leaves(document):
         if isinstance(text, str) and "://" in text:
             for match in re.finditer(IN_URL, text):
@@ -92,8 +94,17 @@ def recordable(scenario: Scenario, redactor: Redactor) -> JsonObject:
     def masked(values: dict[str, str]) -> dict[str, str]:
         return {k: v if referenced(v) else redactor.hashed(v) for k, v in values.items()}
 
+    def masked_probe(probe: StateProbe) -> StateProbe:
+        named = {name: masked_probe(each) for name, each in probe.probes.items()}
+        return replace(probe, headers=masked(probe.headers), probes=named)
+
     backends = {
-        name: replace(backend, env=masked(backend.env), headers=masked(backend.headers))
+        name: replace(
+            backend,
+            env=masked(backend.env),
+            headers=masked(backend.headers),
+            state=backend.state and masked_probe(backend.state),
+        )
         for name, backend in scenario.backends.items()
     }
     document = to_document(replace(scenario, backends=backends))

@@ -13,6 +13,7 @@ from typing import Any
 
 from lostreply.record.errors import InputError, nearest, unknown
 from lostreply.record.jsonio import Json
+from lostreply.record.redaction import map_strings
 
 # An escape before `steps.` is kept for `resolve_steps`, which runs later on the same text.
 _VARIABLE = re.compile(
@@ -45,6 +46,15 @@ def expand(value: Any, variables: Mapping[str, str]) -> Any:
         return variables[name]
 
     return _mapped(value, lambda text: _VARIABLE.sub(filled, text))
+
+
+def put_in(value: Json, variables: Mapping[str, str]) -> Json:
+    """`value` with just these variables filled in, also in keys. Other text stays as it is."""
+
+    def filled(text: str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda match: variables.get(match[1], match[0]), text)
+
+    return map_strings(value, filled)
 
 
 def referenced(value: Any, *, in_defaults: bool = True) -> set[str]:

@@ -10,7 +10,7 @@ from lostreply.record.errors import unknown
 from lostreply.record.jsonio import JsonObject
 from lostreply.runs.oracle import derive_expectation, refuse_shared
 from lostreply.scenario.model import Scenario
-from lostreply.scenario.variables import expand
+from lostreply.scenario.variables import OF_THE_RUN, expand
 from lostreply.sidecar.refusals import Refusal
 from lostreply.sidecar.settings import Settings
 
@@ -23,7 +23,7 @@ class ScenarioCatalogue:
         self._allow_shared = settings.allow_shared
         self._expectations: dict[str, JsonObject] = {}
         self._deriving: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        variables = {**os.environ, "RUN_DIR": str(settings.out)}
+        variables = {**os.environ, **OF_THE_RUN, "RUN_DIR": str(settings.out)}
         for scenario in settings.scenarios:
             expand((scenario.task, *scenario.backends.values()), variables)
             if scenario.expect == "oracle":

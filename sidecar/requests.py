@@ -18,7 +18,7 @@ from lostreply.runs.listing import check_rule_tools, listed_tools
 from lostreply.runs.run import Run
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
-from lostreply.scenario.variables import referenced
+from lostreply.scenario.variables import OF_THE_RUN, referenced
 from lostreply.sidecar.refusals import Refusal
 from lostreply.worlds.registry import WORLDS
 
@@ -168,7 +168,7 @@ def check_fit(rules: list[JsonObject], run: Run) -> None:
     """Refuse rules that could never match in this run, or could read its variables."""
     scenario, text = run.scenario, dumps(rules)
     # The record writes a variable's value as ${NAME}, so a restart would read this as that value.
-    for name in referenced(to_document(scenario)) - {"RUN_DIR", "CANARY"}:
+    for name in referenced(to_document(scenario)) - {*OF_THE_RUN, "CANARY"}:
         if b"${%s}" % name.encode() in text:
             raise Refusal("bad_rule", f"A rule from a request cannot use ${{{name}}}.")
     for rule in rules:

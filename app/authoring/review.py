@@ -17,7 +17,7 @@ from lostreply.record.errors import InputError, nearest, unknown
 from lostreply.record.jsonio import JsonObject
 from lostreply.scenario.model import Backend, Expect, Scenario, StateProbe, Step, Verify
 from lostreply.scenario.node import Node
-from lostreply.scenario.variables import expand, referenced
+from lostreply.scenario.variables import OF_THE_RUN, expand, referenced
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def unset_variables(root: Node) -> Iterator[Remark]:
             continue
         if isinstance(node.value, str):
             try:
-                expand(node.value, {**os.environ, "RUN_DIR": "."})
+                expand(node.value, {**os.environ, **OF_THE_RUN})
             except InputError as error:
                 yield Remark(node.where, error.message)
         else:
@@ -99,7 +99,8 @@ def _backend(scenario: Scenario, name: str, node: Node, found: Survey) -> Iterat
     yield from _declared_tools(backend, node.at("tools"), tools)
     for key in ("setup", "teardown", "prime"):
         for index, step in enumerate(getattr(backend, key)):
-            yield from _call(step, node.at(key, index), tools)
+            if step.tool:
+                yield from _call(step, node.at(key, index), tools)
     kinds = Tools(backend)
     kinds.learn(list(tools.values()))
     for index, step in enumerate(backend.prime):
@@ -107,8 +108,9 @@ def _backend(scenario: Scenario, name: str, node: Node, found: Survey) -> Iterat
         if hint is False and kinds.is_write(step.tool):
             text = f"{step.tool} says that it writes, and it would run before each write."
             yield Remark(node.at("prime", index).where, f"{text} List only reads here.")
-    if backend.state and backend.state.tool:
-        yield from _call(backend.state, node.at("state"), tools)
+    for inner, probe in backend.probes.items():
+        if probe.tool:
+            yield from _call(probe, node.at("state", "probes").at(inner), tools)
     if failure := found.probe_failures.get(name):
         excuse = " Set-up was not run, and may put this right." if backend.setup else ""
         yield Remark(node.at("state").where, failure + excuse, is_error=not excuse)

@@ -11,7 +11,7 @@ from lostreply.proxy.interceptors.capture import state_of
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.runs.listing import started, tools_of
 from lostreply.scenario.model import Scenario
-from lostreply.scenario.variables import expand
+from lostreply.scenario.variables import OF_THE_RUN, expand
 from lostreply.worlds.registry import WORLDS
 
 
@@ -31,7 +31,7 @@ async def survey(scenario: Scenario) -> Survey:
         for name, backend in scenario.backends.items():
             world = WORLDS.get(backend.world or "")
             found.tools[name] = {tool["name"]: tool for tool in world.definitions}
-            options = expand(backend.options, {**os.environ, "RUN_DIR": ""})
+            options = expand(backend.options, {**os.environ, **OF_THE_RUN})
             with contextlib.closing(world.open(options)) as instance:
                 found.states[name] = instance.state()
         return found
@@ -39,10 +39,9 @@ async def survey(scenario: Scenario) -> Survey:
         for name in scenario.backends:
             found.tools[name] = await tools_of(run, name)
         for name, backend in scenario.backends.items():
-            probe = backend.state
-            if not (probe or backend.world):
+            if not (backend.state or backend.world):
                 continue
-            if probe and probe.tool and probe.tool not in found.tools[name]:
+            if any(p.tool and p.tool not in found.tools[name] for p in backend.probes.values()):
                 continue
             try:
                 found.states[name] = await state_of(run.routers[name].backend)

@@ -150,7 +150,11 @@ def _only_backend(scenario: Scenario, where: str | None) -> tuple[str, Backend]:
 
 def literal(argument: str) -> str:
     """The shell has had its turn at a command line: any other `${` in it is the server's own."""
-    return argument.replace("${", "$${").replace("$${RUN_DIR}", "${RUN_DIR}")
+    return (
+        argument.replace("${", "$${")
+        .replace("$${RUN_DIR}", "${RUN_DIR}")
+        .replace("$${RUN_ID}", "${RUN_ID}")
+    )
 
 
 def _pairs(texts: Iterable[str], mark: str, option: str, target: object) -> dict[str, str]:

@@ -19,7 +19,7 @@ from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
-from lostreply.scenario.variables import expand, referenced
+from lostreply.scenario.variables import OF_THE_RUN, expand, referenced
 
 # A wrapped server's PYTHONPATH and working folder are its own, and must not reach our imports.
 _SERVE = ["-E", "-P", "-m", "lostreply", "serve"]
@@ -85,13 +85,13 @@ def source_of(scenario: Scenario) -> str:
 def _environment(scenario: Scenario, client: Client) -> dict[str, str]:
     """A client starts its servers with few of the user's variables."""
     document = to_document(scenario)
-    expand((scenario.task, scenario.backends), {**os.environ, "RUN_DIR": "."})  # Is any unset?
-    names = sorted((referenced(document) - {"RUN_DIR"}) & os.environ.keys())
+    expand((scenario.task, scenario.backends), {**os.environ, **OF_THE_RUN})  # Is any unset?
+    names = sorted((referenced(document) - OF_THE_RUN.keys()) & os.environ.keys())
     env = {
         name: client.reference % name if client.reference else os.environ[name] for name in names
     }
     backends = scenario.backends.values()
-    if any(each.command or (each.state and each.state.command) for each in backends):
+    if any(each.commands for each in backends):
         env["PATH"] = os.pathsep.join(dict.fromkeys(map(os.path.abspath, os.get_exec_path())))
     return env
 

@@ -19,10 +19,9 @@ from lostreply.record.redaction import map_strings
 from lostreply.record.verdict import Finding, Verdict
 from lostreply.runs.run import Run
 from lostreply.scenario.model import Scenario, Step
-from lostreply.scenario.variables import resolve_steps
+from lostreply.scenario.variables import put_in, resolve_steps
 
 _CLAIM = '{"status": "success"}'
-_RUN_DIR = "${RUN_DIR}"
 _BESIDE_THE_POINT = ("phantom_id", "false_success")
 """An agent could avoid these by saying less, and leave the same state."""
 
@@ -65,8 +64,7 @@ async def play(
     """
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as out:
         run = Run(scenario, Path(out), control=True, expectation=expectation)
-        scratch = str(run.scratch)
-        script = _Script(run, None if known is None else _swapped(known, _RUN_DIR, scratch))
+        script = _Script(run, None if known is None else put_in(dict(known), run.variables))
         await run.start()
         said = None
         try:
@@ -79,7 +77,7 @@ async def play(
             finally:
                 await run.close()
         record = Record.load(run.folder)
-    results = _swapped(script.results, scratch, _RUN_DIR)
+    results = _for_any_run(script.results, run.variables)
     return Played(record, grade(record), results, script.refusals)
 
 
@@ -130,5 +128,10 @@ class _Script:
             raise InputError(str(error), self._run.scenario.source) from None
 
 
-def _swapped(results: Mapping[str, Json], old: str, new: str) -> dict[str, Json]:
-    return dict(map_strings(dict(results), lambda text: text.replace(old, new)))
+def _for_any_run(results: dict[str, Json], variables: Mapping[str, str]) -> dict[str, Json]:
+    def named(text: str) -> str:
+        for name, value in variables.items():
+            text = text.replace(value, f"${{{name}}}")
+        return text
+
+    return dict(map_strings(results, named))

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import NamedTuple
 
 from lostreply.agents.base import Agent
@@ -22,6 +21,7 @@ from lostreply.record.release import VERSION
 from lostreply.runs import secrets
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
+from lostreply.scenario.variables import OF_THE_RUN
 
 
 class Slot(NamedTuple):
@@ -118,7 +118,9 @@ class Plan:
 def _masked(scenario: Scenario) -> JsonObject:
     """The document with as much kept out as a record keeps out."""
     redactor = Redactor(os.urandom(24), scenario.redact)
-    secrets.teach(redactor, scenario, to_document(scenario), Path("${RUN_DIR}"))
+    secrets.teach(
+        redactor, scenario, to_document(scenario), {name: f"${{{name}}}" for name in OF_THE_RUN}
+    )
     return dict(map_strings(secrets.recordable(scenario, redactor), redactor.text))
 
 

@@ -18,7 +18,7 @@ from lostreply.record.verdict import Verdict
 from lostreply.runs.listing import check_rule_tools, list_tools
 from lostreply.runs.oracle import derive_expectation
 from lostreply.scenario.model import Scenario
-from lostreply.scenario.variables import expand
+from lostreply.scenario.variables import OF_THE_RUN, expand
 
 
 class Workers(Protocol):
@@ -41,7 +41,7 @@ class Workers(Protocol):
 
 async def check_scenarios(scenarios: Iterable[Scenario]) -> None:
     """Each backend starts, each variable is set, and each rule names a tool that exists."""
-    variables = {**os.environ, "RUN_DIR": "."}
+    variables = {**os.environ, **OF_THE_RUN}
     listed: dict[str, dict[str, list[str]]] = {}
     for scenario in scenarios:
         try:

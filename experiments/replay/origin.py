@@ -100,11 +100,12 @@ def _actions(scenario: Scenario) -> Iterator[str]:
         yield f"load the plug-in {plugin} {where}"
     for backend in scenario.backends.values():
         env = "".join(f"{name}={shlex.quote(value)} " for name, value in backend.env.items())
-        probe = backend.state
-        for command in filter(None, (backend.command, probe.command if probe else None)):
+        for command in backend.commands:
             yield f"run {env}{shlex.join(command)} {where}"
         if backend.url:
             headers = "".join(f", {name}: {value}" for name, value in backend.headers.items())
             yield f"call {backend.url}{headers}"
-        for place in filter(None, (probe.sql, probe.files) if probe else ()):
-            yield f"read {place} {where}"
+        for probe in backend.probes.values():
+            headers = "".join(f", {name}: {value}" for name, value in probe.headers.items())
+            for place in filter(None, (probe.sql, probe.files, probe.url)):
+                yield f"read {place}{headers} {where}"

@@ -20,9 +20,15 @@ from lostreply.record.reader import DAMAGE, StoredEvent, read_events
 from lostreply.record.verdict import VERDICT_FILE, Verdict
 from lostreply.runs.listing import require_started
 from lostreply.scenario.loading import load_plugins
-from lostreply.scenario.variables import referenced
+from lostreply.scenario.variables import OF_THE_RUN, referenced
 
-_UNREPEATABLE_PROBLEMS = ("backend_failed", "probe_failed", "message_too_large", "overlap")
+_UNREPEATABLE_PROBLEMS = (
+    "backend_failed",
+    "probe_failed",
+    "state_moving",
+    "message_too_large",
+    "overlap",
+)
 
 
 @dataclass(frozen=True)
@@ -94,13 +100,16 @@ def _obstacles(record: Record, events: Sequence[StoredEvent], origin: Origin) ->
     if any(event.get("interim") for event in events):
         yield "A call asked for input or ran as a task, and the agent's side of that is not kept."
     for backend in origin.scenario.backends.values():
-        if HASH.search(repr((backend.command, backend.url, backend.env, backend.headers))):
+        reached = [(probe.url, probe.headers) for probe in backend.probes.values()]
+        if HASH.search(
+            repr((backend.commands, backend.url, backend.env, backend.headers, reached))
+        ):
             yield (
                 "The backend needs a value that the record keeps out, such as one under `env`. "
                 "Put the scenario's file back where it was, or use ${VARIABLES} for such values."
             )
     arguments = [call.arguments for call in record.calls.values()]
-    unset = referenced(arguments) & referenced(record.scenario) - {"RUN_DIR", *os.environ}
+    unset = referenced(arguments) & referenced(record.scenario) - {*OF_THE_RUN, *os.environ}
     if unset:
         yield f"The calls hold the value of {min(unset)}. Set that variable as it was."
     if origin.scenario.shared and _has_hashes(arguments, origin):

@@ -31,6 +31,8 @@ class Launch:
     changes: Changes = field(default_factory=Changes)
     """To be told when `busy` or `has_spoken` may have changed."""
     scratch: Path = Path()
+    variables: dict[str, str] = field(default_factory=dict)
+    """Those that the run itself sets."""
 
 
 class Connection(ABC):

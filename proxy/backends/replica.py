@@ -69,7 +69,9 @@ class Replica:
             )
         if self._second is None:
             self._scratch.mkdir()
-            own_data = expand(self._declared, {**os.environ, "RUN_DIR": str(self._scratch)})
+            own_data = expand(
+                self._declared, {**os.environ, **launch.variables, "RUN_DIR": str(self._scratch)}
+            )
             self._second = RunningBackend(self._first.name, replace(launch, backend=own_data))
             self._second.client.prefer_modern = call.modern
         probe = launch.backend.state

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+import math
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from lostreply.proxy.backends.running import RunningBackend
@@ -23,14 +25,23 @@ if TYPE_CHECKING:
     from lostreply.faults.base import Outcome
 
 _FAILED = object()
+_FRESH = 0.5
+"""For how many seconds the last look stands for the state just before a write."""
+_LOOK_SHARE = 10
+"""A slow probe's look stands for this many times what it took, which bounds the cost of looking."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
 
 
-async def state_of(backend: RunningBackend, earlier: Json = None) -> Json:
+async def state_of(
+    backend: RunningBackend, earlier: Json = None, unread: dict[str, str] | None = None
+) -> Json:
     """One backend's state. Raises BackendError."""
     launch = backend.launch
     probe = launch.backend.state
     try:
-        if probe is None or probe.tool:
+        if probe is None or not all(
+            p.sql or p.files or p.command for p in launch.backend.probes.values()
+        ):
             await backend.start()
     except InputError as error:
         raise BackendError(str(error)) from None
@@ -41,17 +52,37 @@ async def state_of(backend: RunningBackend, earlier: Json = None) -> Json:
     async def call(tool: str, arguments: JsonObject) -> Reply:
         return backend.tools.apply_error_when(await backend.client.call(tool, arguments, None))
 
+    async def read_resource(uri: str) -> Reply:
+        return await backend.client.request("resources/read", {"uri": uri}, None)
+
     try:
-        env = {"RUN_DIR": str(launch.scratch), **launch.backend.env}
-        return await read_state(probe, folder=launch.folder, env=env, call=call, earlier=earlier)
+        env = launch.variables | launch.backend.env
+        return await read_state(
+            probe,
+            folder=launch.folder,
+            env=env,
+            call=call,
+            read_resource=read_resource,
+            earlier=earlier,
+            unread=unread,
+        )
     except ProbeError as error:
         raise BackendError(str(error)) from None
 
 
 class CaptureInterceptor:
-    def __init__(self, recorder: Recorder, backends: Mapping[str, RunningBackend]) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        backends: Mapping[str, RunningBackend],
+        differs: Callable[[Json, Json], bool],
+    ) -> None:
+        """`differs` says whether one state has changed from another in a way that counts."""
         self._recorder, self._state = recorder, recorder.state
         self._lock = asyncio.Lock()
+        self._differs = differs
+        self._unread: set[str] = set()
+        self._fresh_until = self._settled_at = self._reading_took = 0.0
         self.probed = {
             name: each
             for name, each in backends.items()
@@ -62,6 +93,8 @@ class CaptureInterceptor:
         return call.write and self._state.has_state
 
     async def __call__(self, call: ToolCall, forward: Forward) -> Outcome:
+        if (call.write or call.late) and self._is_stale:
+            await self._look_first()
         try:
             outcome = await forward()
         except Unfinished as unfinished:
@@ -71,19 +104,23 @@ class CaptureInterceptor:
         return outcome
 
     async def _capture_after(self, call: ToolCall, outcome: Outcome | None) -> None:
-        execution = outcome.execution if isinstance(outcome, Reply) else None
-        if execution and (call.write or call.late) and not self._state.ended:
-            await self.capture((call.number, execution))
+        if not isinstance(outcome, Reply) or not outcome.execution:
+            return
+        if (call.write or call.late) and not self._state.ended:
+            backend = self.probed.get(call.backend) if outcome.ok and not outcome.interim else None
+            settle = backend.launch.backend.settle if backend else None
+            await self.capture((call.number, outcome.execution), settle or 0)
 
     @contextlib.asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Set-up and captures take turns, between processes too. The agent's calls never wait."""
+        """Set-up and captures take turns, between processes too."""
         async with self._lock, self._recorder.turn():
             yield
 
     async def begin(self) -> None:
         if self.probed and (state := await self._read()) is not _FAILED:
             self._recorder.append(events.initial_state(now(), state))
+            self._note_look()
 
     async def check_joined(self) -> None:
         """A process that joins a run starts its own server, which must find the run's state."""
@@ -96,30 +133,90 @@ class CaptureInterceptor:
                     "A server that keeps its state in memory can be shared only through --http.",
                 )
 
-    async def capture(self, execution: tuple[int, int] | None) -> None:
-        """After a write's execution, or with None at the end."""
-        recorder, state = self._recorder, self._state
-        if not state.has_state or recorder.journal.failure:
+    async def capture(self, execution: tuple[int, int], settle: float = 0) -> None:
+        """After a write's execution. With `settle`, waits that long for a change to show."""
+        self._settled_at = max(self._settled_at, deadline := time.monotonic() + settle)
+        if not self._can_record:
             return
         async with self.turn():
             read = await self._read()
-            if read is _FAILED:
-                return
-            with recorder:
-                writes = state.running_writes | state.uncaptured_writes
-                writes |= {execution} if execution else set()
-                edits = difference(state.state, read)
-                recorder.append(events.later_state(now(), edits, writes, final=not execution))
+            for pause in _pauses(deadline) if settle else ():
+                if read is _FAILED or self._differs(self._state.state, read):
+                    break
+                await asyncio.sleep(pause)
+                read = await self._read()
+            self._record(read, {execution})
+
+    async def capture_final(self, patience: float = math.inf) -> None:
+        """A write may show in stages, so each gets the whole of its `settle`."""
+        if not self._can_record:
+            return
+        wait = self._settled_at - time.monotonic()
+        if self._recorder.sharing and self._state.calls:  # Another process may just have written.
+            wait = max(each.launch.backend.settle or 0 for each in self.probed.values())
+        if wait > 0:
+            await asyncio.sleep(min(wait, patience))
+        async with self.turn():
+            self._record(await self._read(), set(), final=True)
+        if wait > patience:
+            text = "The process had to end before `settle` had passed for the last write."
+            self._recorder.problem("settle_cut_short", text)
+
+    async def watch(self, seconds: float) -> None:
+        """Keep looking after the final state, and record what changes."""
+        last = self._state.state
+        async with self.turn():
+            for pause in _pauses(time.monotonic() + seconds):
+                await asyncio.sleep(pause)
+                if (read := await self._read()) is _FAILED:
+                    return
+                if edits := difference(last, read):
+                    self._recorder.append(events.watch(now(), edits))
+                    last = read
+
+    @property
+    def _can_record(self) -> bool:
+        return self._state.has_state and not self._recorder.journal.failure
+
+    @property
+    def _is_stale(self) -> bool:
+        """Whether the state has had time to change by itself. A world's never does."""
+        wrapped = any(each.launch.backend.state for each in self.probed.values())
+        return wrapped and self._state.captured and time.monotonic() > self._fresh_until
+
+    async def _look_first(self) -> None:
+        """So that what changed since the last look is not taken for the coming write's doing."""
+        async with self.turn():
+            if self._is_stale and self._can_record:
+                self._record(await self._read(), set())
+
+    def _record(self, read: Json, writes: set[tuple[int, int]], *, final: bool = False) -> None:
+        if read is _FAILED:
+            return
+        with self._recorder:
+            state = self._state
+            writes = writes | state.running_writes | state.uncaptured_writes
+            if (edits := difference(state.state, read)) or writes or final:
+                self._recorder.append(events.later_state(now(), edits, writes, final=final))
+        self._note_look()
+
+    def _note_look(self) -> None:
+        self._fresh_until = time.monotonic() + max(_FRESH, self._reading_took * _LOOK_SHARE)
 
     async def _read(self) -> Json:
+        began, states, unread = time.monotonic(), {}, dict[str, str]()
         try:
-            states = {
-                name: self._in_shape(name, await state_of(backend, self._earlier(name)))
-                for name, backend in self.probed.items()
-            }
+            for name, backend in self.probed.items():
+                tables: dict[str, str] = {}
+                states[name] = await state_of(backend, self._earlier(name), tables)
+                unread |= {f"{name}.{each}" if name else each: tables[each] for each in tables}
         except BackendError as error:
             self._recorder.problem("probe_failed", f"The state could not be read: {error}")
             return _FAILED
+        if unread.keys() - self._unread:
+            self._unread.update(unread)
+            self._recorder.append(events.unread(now(), unread))
+        self._reading_took = time.monotonic() - began
         return self._recorder.redactor.state(states.get("", states))
 
     def _earlier(self, name: str) -> Json:
@@ -127,14 +224,10 @@ class CaptureInterceptor:
             return None
         return self._state.state[name] if name else self._state.state
 
-    def _in_shape(self, name: str, state: Json) -> Json:
-        """One line of JSON Lines cannot be told from a lone object, except by an earlier state."""
-        earlier = self._earlier(name)
-        if isinstance(earlier, list) and isinstance(state, dict):
-            return [state]
-        if isinstance(earlier, dict) and isinstance(state, list):
-            raise BackendError(
-                "it was one object and is now a list. If the probe gives JSON Lines, add "
-                '`select: "to_array(@)"` under `state`.'
-            )
-        return state
+
+def _pauses(deadline: float) -> Iterator[float]:
+    """Waits that grow, the last of which ends at the `deadline`."""
+    pause = _FIRST_PAUSE
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(pause * 2, _LONGEST_PAUSE)

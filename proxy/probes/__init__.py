@@ -1,4 +1,4 @@
-"""Reads a wrapped backend's state: from a tool, a resource, a URL, a command, a database or files."""
+"""Reads a wrapped backend's state from a tool, resource, URL, command, database or folder."""
 
 from lostreply.proxy.probes.errors import ProbeError
 from lostreply.proxy.probes.reading import read_state

@@ -91,7 +91,12 @@ SET_N = {"updated": {"t": [{"where": {"id": 1}, "set": {"n": 5}}]}}
         ({"t": ROWS}, {"t": [{"id": 1, "n": 6}, ROWS[1]]}, SET_N, ["wrong_value"]),
         ({"t": ROWS}, {"t": [{"id": 1, "n": 5, "x": 0}, ROWS[1]]}, SET_N, ["unintended_effect"]),
         ({"t": ROWS}, {"t": ROWS}, SET_N, ["missing_effect"]),
-        ({"t": [{"id": 1, "n": 5}]}, {"t": [{"id": 1, "n": 5}]}, SET_N, []),
+        (
+            {"t": [{"id": 1, "n": 5}]},
+            {"t": [{"id": 1, "n": 5}, {"id": 2}]},
+            SET_N | {"created": {"t": [{"id": 2}]}},
+            [],
+        ),
         ({"t": [{"id": 1, "n": 5}]}, {"t": [{"id": 1, "n": 4}]}, SET_N, ["wrong_value"]),
         (
             {"t": [{"name": "a", "n": 1}]},

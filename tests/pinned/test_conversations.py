@@ -4,6 +4,7 @@ Each step waits for the one before, so that the order of events never depends on
 """
 
 import json
+import re
 
 import pytest
 
@@ -53,10 +54,21 @@ class Talk:
         assert self.client.close() == 0
         self.got += map(json.loads, iter(self.client.line, b""))
         lines = [line("client", {"got": each}) for each in self.got]
-        lines += [line("backend", {"got": each}) for each in self.rig.received() if _acts(each)]
+        sent = [line("backend", {"got": each}) for each in self.rig.received() if _acts(each)]
+        lines += _without_timed_looks(sent)
         for run in sorted(find_runs(self.rig.out), key=lambda run: next(read_events(run))["at"]):
             lines += record_lines(run, transport="pipe") + verdict_lines(grade(Record.load(run)))
         return lines
+
+
+def _without_timed_looks(sent):
+    """The state is read again just before a write only if the last reading has grown old."""
+    read = False
+    for this, following in zip(sent, [*sent[1:], ""], strict=False):
+        looks = re.search(r'"id":"[0-9a-f]{16}"', this) and '"name":"notes"' in this
+        if not (looks and read and '"name":"add"' in following):
+            yield this
+        read = looks or (read and '"name":"add"' not in this)
 
 
 def _acts(message):

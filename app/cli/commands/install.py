@@ -22,7 +22,7 @@ from lostreply.record.jsonio import JsonObject
 from lostreply.runs.listing import check_rule_tools
 from lostreply.runs.named import NamedRunStore
 from lostreply.scenario.model import Scenario
-from lostreply.scenario.variables import expand, referenced
+from lostreply.scenario.variables import OF_THE_RUN, expand, referenced
 from lostreply.worlds.registry import WORLDS
 
 
@@ -123,11 +123,13 @@ def _next_steps(
         click.echo("2. Use the server as usual. Its calls are real, and are recorded.")
         click.echo(f"3. End the run, and see where its record is:\n\n{finish}")
         return
-    scratch = NamedRunStore(options.out, entries.option(entry, "--run")[0]).scratch()
-    if scratch is None and "RUN_DIR" in referenced(scenario.task):
-        click.echo("2. Repeat this command for the task: it names a folder made at that restart.")
+    own = NamedRunStore(options.out, entries.option(entry, "--run")[0]).variables()
+    if not own and OF_THE_RUN.keys() & referenced(scenario.task):
+        click.echo(
+            "2. Repeat this command for the task: it names a folder or an id made at that restart."
+        )
     else:
-        task = expand(scenario.task, {**os.environ, "RUN_DIR": str(scratch)}).strip()
+        task = expand(scenario.task, {**os.environ, **own}).strip()
         task = visible(task, keep_lines=True)
         closing = " When you have finished, call report_outcome." * options.report_outcome
         click.echo(f"2. Paste this task into a new chat:\n\n{task}{closing}\n")

@@ -1,0 +1,134 @@
+"""Changes that came during a write, but that the record gives reason not to credit to it.
+
+A change is a write's if the probe first saw it after that write. The evidence against is in the
+looks that no write had a part in, in a crash of the server, and in a backend being shared.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from lostreply.grading import state
+from lostreply.grading.state import Effect, Layout
+from lostreply.grading.values import fingerprint, mentions, scalars
+from lostreply.record.history import Change, Execution, Record
+from lostreply.record.jsonio import Json
+from lostreply.scenario.model import Scenario
+
+
+def found_in(value: Json, within: Json) -> bool:
+    """Whether some of `value` is among the values `within`, or is a word of a text there."""
+    wanted, given = scalars(value), scalars(within)
+    texts = [each for each in given if isinstance(each, str)]
+    return bool(wanted & given) or any(mentions(text, word) for text in texts for word in wanted)
+
+
+def dictated(effect: Effect, writes: Iterable[Execution]) -> set[str]:
+    """The fields whose values are in the writes' arguments. Of an update, only the new values."""
+    arguments = [each.arguments for each in writes]
+    return {
+        name for name in effect.fields or effect.row if found_in(effect.row.get(name), arguments)
+    }
+
+
+class OutsideChanges:
+    def __init__(self, record: Record, scenario: Scenario, layout: Layout) -> None:
+        self._record, self._scenario, self._layout = record, scenario, layout
+        self._writes = [e for call in record.calls.values() if call.write for e in call.executions]
+
+    def sifted(
+        self, change: Change, causes: Mapping[Effect, list[Execution]]
+    ) -> Iterator[tuple[Effect, list[Execution]]]:
+        """Each effect of `change`, with its causes or with none. An update may be cut in two."""
+        beside = self._beside_their_own(causes)
+        for effect, writes in causes.items():
+            if not writes or effect in beside or self._is_in_doubt(change, effect, writes):
+                yield effect, []
+            elif not (moving := self._moving_anyway(effect, writes)):
+                yield effect, writes
+            elif own := tuple(name for name in effect.fields if name not in moving):
+                yield replace(effect, fields=own), writes
+                yield replace(effect, fields=tuple(n for n in effect.fields if n in moving)), []
+            else:
+                yield effect, []
+
+    def _is_in_doubt(self, change: Change, effect: Effect, writes: list[Execution]) -> bool:
+        if effect.kind == "created":
+            return False
+        # A read names a row just as a queued write does, so its key alone shows nothing.
+        late = not change.executions and effect.kind == "updated" and not dictated(effect, writes)
+        return late or change.line in self._after_a_crash
+
+    @cached_property
+    def _after_a_crash(self) -> set[int]:
+        """The first look at each new server, which has lost whatever the last held in memory."""
+        if all(probe.sql or probe.files for probe in self._scenario.probes.values()):
+            return set()
+        crashes = [each.at for each in self._record.problems if each.kind == "backend_failed"]
+        return {next((c.line for c in self._record.changes if c.at >= at), 0) for at in crashes}
+
+    def _beside_their_own(self, causes: Mapping[Effect, list[Execution]]) -> set[Effect]:
+        """On a shared backend, new rows that fit the writes less well than another change does."""
+        writes = list({each.line: each for some in causes.values() for each in some}.values())
+        backends = (self._scenario.backends.get(self._record.calls[e.call].backend) for e in writes)
+        if len(causes) < 2 or not all(backend and backend.shared for backend in backends):
+            return set()
+        fits = {effect: frozenset(dictated(effect, writes)) for effect in causes}
+        best = {(effect.collection, fit) for effect, fit in fits.items() if fit}
+        told = scalars([each.reply.data for each in writes if each.reply])
+        return {
+            effect
+            for effect, fit in fits.items()
+            if effect.kind == "created"
+            and any(fit < other and (not fit or at == effect.collection) for at, other in best)
+            and not scalars(effect.row) <= told
+        }
+
+    def _moving_anyway(self, effect: Effect, writes: list[Execution]) -> set[str]:
+        """The parts of `effect` that also change with no write, and that these did not dictate."""
+        moving = {name for name, *marks in _marks(effect) if self._by_itself.intersection(marks)}
+        if not moving:
+            return moving
+        asked = dictated(effect, writes)
+        return moving - asked if effect.fields or not asked else set()
+
+    @cached_property
+    def _by_itself(self) -> set[Hashable]:
+        """One such change after a write may be the write's own tail, so it takes two."""
+        first_write = min((each.line for each in self._writes), default=0)
+        found: set[Hashable] = set()
+        looks: Counter[Hashable] = Counter()
+        for change in (*self._record.changes, *self._record.watched):
+            effects = [] if change.executions else self._effects(change)
+            marks = [mark for effect in effects for mark in _marks(effect)]
+            kinds = {kind for _, kind, _ in marks}
+            looks.update(kinds)
+            found.update(kinds if change.line < first_write else ())
+            found.update(row for name, _, row in marks if name)
+        return found | {kind for kind, count in looks.items() if count > 1}
+
+    def recurs(self, effect: Effect) -> bool:
+        """Whether such changes came with no write's help, before the first write or repeatedly."""
+        return all(kind in self._by_itself for _, kind, _ in _marks(effect))
+
+    def keeps_changing(self, effect: Effect) -> bool:
+        """Whether this is an update of fields that changed at several looks, as a clock does."""
+        return bool(effect.fields) and all(self._times[row] > 1 for *_, row in _marks(effect))
+
+    @cached_property
+    def _times(self) -> Counter[Hashable]:
+        effects = (effect for change in self._record.watched for effect in self._effects(change))
+        return Counter(row for effect in effects for *_, row in _marks(effect))
+
+    def _effects(self, change: Change) -> list[Effect]:
+        return state.diff(change.before, change.after, self._layout)
+
+
+def _marks(effect: Effect) -> Iterator[tuple[str, Hashable, Hashable]]:
+    """Each changed field, or "" for a whole row, with marks for that on any row and on this one."""
+    for name in effect.fields or ("",):
+        kind = (effect.collection, effect.kind, name)
+        yield name, kind, (*kind, fingerprint(effect.key))
