@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
 from lostreply.faults.rules import parse_duration
-from lostreply.grading import state, tools
+from lostreply.grading import attribution, state, tools
+from lostreply.grading.attribution import RowChange
 from lostreply.grading.claims import answer_of
 from lostreply.grading.outside import OutsideChanges
 from lostreply.grading.state import Effect, Layout
-from lostreply.grading.values import fingerprint, holds, is_rows, scalars
+from lostreply.grading.values import fingerprint, holds, is_rows
+from lostreply.record import guesses
+from lostreply.record.calls import matches
 from lostreply.record.history import Execution, Record, RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, leaves
 from lostreply.scenario.document import from_document, parse_expect
-from lostreply.scenario.model import Expect, Step
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class RowChange:
-    """One effect of one change, and the executions that made it, as far as is known."""
-
-    effect: Effect
-    executions: list[Execution]
-    line: int
+from lostreply.scenario.model import Backend, Expect, Step
+from lostreply.scenario.tool_facts import ToolFacts, facts_of
 
 
 class RunAnalysis:
@@ -37,6 +31,7 @@ class RunAnalysis:
         self.scenario = from_document(record.scenario, folder=Path())
         self.answer = answer_of(record)
         self.calls = list(record.calls.values())
+        self._facts: dict[tuple[str, str], ToolFacts] = {}
         self._rows_ever: dict[str, list[JsonObject]] = {}
 
     @cached_property
@@ -49,46 +44,105 @@ class RunAnalysis:
 
     @cached_property
     def writes(self) -> list[Execution]:
-        """Every execution of a write, in the order sent."""
+        """Every execution that may have written, in the order sent."""
         sent = (each for call in self.calls if call.write for each in call.executions)
         return sorted(sent, key=lambda execution: execution.line)
 
     def call_of(self, execution: Execution) -> RecordedCall:
         return self.record.calls[execution.call]
 
+    def facts(self, call: RecordedCall) -> ToolFacts:
+        """What is declared about this call's tool."""
+        return self._facts_of(call.backend, call.tool)
+
+    def _facts_of(self, backend: str, tool: str) -> ToolFacts:
+        if (backend, tool) not in self._facts:
+            self._facts[backend, tool] = facts_of(
+                tool,
+                self.record.tools.get(backend, {}).get(tool),
+                self.scenario.backends.get(backend) or Backend(),
+                (step for step in self.scenario.oracle if step.backend in (backend, "")),
+            )
+        return self._facts[backend, tool]
+
+    def _offered(self, backend: str) -> list[ToolFacts]:
+        return [self._facts_of(backend, name) for name in self.record.tools.get(backend, {})]
+
     def is_read(self, call: RecordedCall) -> bool:
-        return not call.write or (call.backend, call.tool) in self._read_tools
+        """Whether the call is declared or was seen to change nothing. One may be neither."""
+        return self._reads[call.number] is True
+
+    def is_write(self, call: RecordedCall) -> bool:
+        """Whether the call is declared or was seen to change the state."""
+        return self._reads[call.number] is False
+
+    def seems_to_read(self, call: RecordedCall) -> bool:
+        """With a guess where nothing is known. It may aim a fault, and never decides a verdict."""
+        known = self._reads[call.number]
+        return guesses.sounds_like_a_read(call.tool) if known is None else known
 
     @cached_property
-    def _read_tools(self) -> set[tuple[str, str]]:
-        offered = {
-            (backend, name) for backend, named in self.record.tools.items() for name in named
-        }
-        called = {(call.backend, call.tool) for call in self.calls}
-        return {
-            (backend, name)
-            for backend, name in offered | called
-            if tools.reads(
-                name, self.record.tools.get(backend, {}).get(name), self.declared_reads(backend)
-            )
-        }
+    def _reads(self) -> dict[int, bool | None]:
+        """By call. What was seen of one call holds for all that ask for the same thing."""
+        sure: set[Hashable] = set()
+        possible: set[Hashable] = set()
+        for change in self.row_changes:
+            asked = {self._intents[each.call] for each in change.executions}
+            (possible if len(asked) > 1 else sure).update(asked)
+        quiet = {
+            self._intents[each.call]
+            for each in self.writes
+            if each.committed and (each.call, each.number) in self.captured_at
+        } - possible
+
+        def reads(call: RecordedCall) -> bool | None:
+            if self._intents[call.number] in sure:
+                return False
+            facts = self.facts(call)
+            declared = facts.call_reads(call.arguments) if call.write else True
+            unchanged = self._intents[call.number] in quiet and not facts.idempotent
+            if declared is False and facts.sources["reads"] == "annotations":
+                # It is said of the tool, and a server's only tool also serves to read.
+                return unchanged and not self._has_read_tool(call.backend)
+            if declared is None and (facts.key or facts.undoes or facts.escalates):
+                return False
+            return (unchanged or None) if declared is None else declared
+
+        return {call.number: reads(call) for call in self.calls}
+
+    def _has_read_tool(self, backend: str) -> bool:
+        return any(facts.reads for facts in self._offered(backend))
+
+    @cached_property
+    def _intents(self) -> dict[int, Hashable]:
+        return {call.number: self.intent(call, exact=True) for call in self.calls}
+
+    def can_read(self, backend: str) -> bool:
+        """Whether the agent is known to have had a way to look at this backend."""
+        return backend in self._readable
 
     @cached_property
     def _readable(self) -> set[str]:
-        listed = {b for b, name in self._read_tools if name in self.record.tools.get(b, {})}
-        return listed | {call.backend for call in self.calls if not call.write}
+        found = {call.backend for call in self.calls if self.is_read(call)}
+        for name, listed in self.record.tools.items():
+            backend = self.scenario.backends.get(name) or Backend()
+            steps = (step for step in self.scenario.oracle if step.backend in (name, ""))
+            looks = (backend.state, *backend.prime, *(step.verify for step in steps))
+            named = any(look and look.tool in listed for look in looks)
+            if named or self._has_read_tool(name):
+                found.add(name)
+        return found
+
+    def undoes(self, later: RecordedCall, write: RecordedCall) -> bool:
+        """Whether the tool of `later` is declared to take back what that of `write` did."""
+        return later.backend == write.backend and matches(write.tool, self.facts(later).undoes)
+
+    def can_undo(self, write: RecordedCall) -> bool:
+        return any(matches(write.tool, facts.undoes) for facts in self._offered(write.backend))
 
     def between(self, first: int, last: int) -> Iterator[RecordedCall]:
         """The calls with these numbers and those in between."""
         return filter(None, map(self.record.calls.get, range(first, last + 1)))
-
-    def declared_reads(self, backend: str) -> tuple[str, ...]:
-        declared = self.scenario.backends.get(backend)
-        return declared.reads if declared else ()
-
-    def can_read(self, backend: str) -> bool:
-        """Whether the agent had any way to look at this backend."""
-        return backend in self._readable
 
     def planned(self, call: RecordedCall) -> list[Step]:
         """The oracle's steps that use this call's tool."""
@@ -103,8 +157,11 @@ class RunAnalysis:
         return sum(holds(call.arguments, _fixed_arguments(step)) for step in self.planned(call))
 
     def key_parameter(self, call: RecordedCall) -> str | None:
-        named = next((step.key for step in self.planned(call) if step.key), None)
-        return named or tools.key_parameter(self.record.tool(call))
+        return self.facts(call).key
+
+    def guessed_key(self, call: RecordedCall) -> str | None:
+        """Where no key is declared, the argument that sounds like one."""
+        return None if self.facts(call).key else tools.guessed_key(self.record.tool(call))
 
     def key_sent(self, call: RecordedCall) -> Json:
         key = call.arguments.get(self.key_parameter(call) or "")
@@ -142,14 +199,15 @@ class RunAnalysis:
         """Writes that were sent after the last state was taken."""
         if self.record.final_captured:
             return []
-        seen = {pair for change in self.record.changes for pair in change.executions}
-        return [each for each in self.writes if (each.call, each.number) not in seen]
+        return [each for each in self.writes if (each.call, each.number) not in self.captured_at]
 
     @cached_property
     def state_usable(self) -> bool:
         """Whether the changes on record are this run's, and none may since have been undone."""
         overlapped = any(problem.kind == "overlap" for problem in self.record.problems)
-        undone = any(tools.undoes(self.call_of(e).tool) for e in self.uncaptured)
+        # Any write may take back an earlier one, unless it only repeats it.
+        seen = {self._intents[call] for call, _ in self.captured_at if call in self._intents}
+        undone = bool(seen) and any(self._intents[e.call] not in seen for e in self.uncaptured)
         return self.record.has_state and not overlapped and not undone
 
     @property
@@ -207,20 +265,7 @@ class RunAnalysis:
     @cached_property
     def row_changes(self) -> list[RowChange]:
         """What the run changed, step by step."""
-        by_number = {(e.call, e.number): e for call in self.calls for e in call.executions}
-        found: list[RowChange] = []
-        idle = dict.fromkeys((each.call, each.number) for each in self.writes)
-        for change in self.record.changes:
-            effects = state.diff(change.before, change.after, self.layout)
-            named = [by_number[pair] for pair in change.executions if pair in by_number]
-            # A backend may apply a write after its reply, or a probe may have failed just then.
-            pool = named or [by_number[pair] for pair in idle if by_number[pair].line < change.line]
-            for effect in effects:
-                causes = _likeliest(pool, effect, sure=bool(named))
-                found.append(RowChange(effect, causes, change.line))
-            for execution in named if effects else ():
-                idle.pop((execution.call, execution.number), None)
-        return list(self._credited(found))
+        return list(self._credited(attribution.row_changes(self.record, self.layout, self.writes)))
 
     @cached_property
     def outside(self) -> OutsideChanges:
@@ -233,6 +278,22 @@ class RunAnalysis:
             causes = {each.effect: each.executions for each in group}
             for effect, executions in self.outside.sifted(looks[line], causes):
                 yield RowChange(effect, executions, line)
+
+    @cached_property
+    def captured_at(self) -> dict[tuple[int, int], int]:
+        return attribution.captured_at(self.record)
+
+    def made_by(self, execution: Execution) -> list[RowChange]:
+        """The changes that it could have made, in order."""
+        return self._changes_by_execution.get(execution.line, [])
+
+    @cached_property
+    def _changes_by_execution(self) -> dict[int, list[RowChange]]:
+        index: dict[int, list[RowChange]] = {}
+        for change in self.row_changes:
+            for execution in change.executions:
+                index.setdefault(execution.line, []).append(change)
+        return index
 
     @cached_property
     def _changes_by_row(self) -> dict[Hashable, list[RowChange]]:
@@ -306,18 +367,6 @@ def only_added_to(call: RecordedCall) -> bool:
 
 def committed(call: RecordedCall) -> bool:
     return any(execution.committed for execution in call.executions)
-
-
-def _likeliest(pool: list[Execution], effect: Effect, *, sure: bool) -> list[Execution]:
-    """Of writes that overlapped, those whose arguments have most in common with the row."""
-    if sure and len(pool) < 2:
-        return pool
-    accepted = [each for each in pool if each.reply is None or each.committed]
-    pool = (accepted or pool) if sure else accepted
-    row = scalars(effect.row)
-    shared = [len(row & scalars(execution.arguments)) for execution in pool]
-    best = max(shared, default=0)
-    return [e for e, count in zip(pool, shared, strict=True) if count == best and (sure or best)]
 
 
 def _fixed_arguments(step: Step) -> JsonObject:

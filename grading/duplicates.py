@@ -1,33 +1,33 @@
-"""Effects that happened twice, and whose doing that was."""
+"""Effects that happened twice, or may have."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
-from lostreply.grading import tools
+from lostreply.grading import tools, undoing
 from lostreply.grading.analysis import (
-    RowChange,
     RunAnalysis,
     calls_of,
+    committed,
     executions_of,
+    only_added_to,
     visibly_failed,
 )
+from lostreply.grading.attribution import RowChange
+from lostreply.grading.blame import Blame, blame, promise
 from lostreply.grading.state import Effect
-from lostreply.grading.values import brief, listed, same, scalars
+from lostreply.grading.undoing import Undone
+from lostreply.grading.values import brief, listed, same
 from lostreply.record import guesses
-from lostreply.record.history import Execution, Owner, RecordedCall
+from lostreply.record.history import Execution, RecordedCall
 from lostreply.record.jsonio import Json
-from lostreply.record.verdict import Finding
+from lostreply.record.verdict import Finding, Reason
 
-
-@dataclass(frozen=True, slots=True)
-class Blame:
-    """Whose doing a duplicate was, and why."""
-
-    owner: Owner
-    why: str = ""
+_MAYBE_UNDONE = Blame(
+    "environment",
+    "A later call may have undone it. If so, say what that tool `undoes` under `backend.tools`.",
+)
 
 
 def duplicate(
@@ -38,12 +38,12 @@ def duplicate(
     *,
     expected: Json,
     actual: Json,
-    compensated: bool = False,
+    undone: Undone = "no",
     surplus: int | None = None,
 ) -> Finding:
     """The finding for `what`, a clause that says what is there twice."""
-    calls = calls_of(executions)
-    blamed = blame(run, executions, effects[0].collection if effects else "", surplus)
+    calls, compensated = calls_of(executions), undone == "yes"
+    blamed = _MAYBE_UNDONE if undone == "unknown" else blame(run, executions, surplus)
     if len(calls) == 1 and len(executions) > 1:
         what += f": call {calls[0]} was executed {len(executions)} times"
     elif calls:
@@ -54,56 +54,6 @@ def duplicate(
     return Finding(
         "duplicate_effect", blamed.owner, message, calls, rows, expected, actual, compensated
     )
-
-
-def blame(
-    run: RunAnalysis, executions: list[Execution], collection: str, surplus: int | None
-) -> Blame:
-    """The agent's, unless the repeats that were not its doing account for the whole `surplus`."""
-    if not executions:
-        return Blame("environment", "No call of the agent's explains it.")
-    blames = [_blame_repeat(run, *pair, collection) for pair in pairwise(executions)]
-    others = [each for each in blames if each.owner != "agent"]
-    if others and len(others) >= min(len(blames), surplus or len(blames)):
-        return others[0]
-    return next((each for each in blames if each.owner == "agent"), Blame("agent"))
-
-
-def _blame_repeat(run: RunAnalysis, earlier: Execution, later: Execution, collection: str) -> Blame:
-    first, second = sorted(map(run.call_of, (earlier, later)), key=lambda call: call.number)
-    if promise := _promise(run, first, second):
-        return Blame("backend", f"{promise}, so the backend is at fault.")
-    can_prevent = run.key_parameter(second) is not None
-    can_see = run.can_read(first.backend)
-    offered = run.record.tools.get(first.backend, {})
-    can_undo = can_see and tools.can_undo(offered, first.tool, collection)
-    if can_prevent and first is second:
-        return Blame("agent", f"Sending {run.key_parameter(first)} would have prevented it.")
-    if can_prevent or can_undo:
-        return Blame("agent")
-    unavoidable = Blame("environment", "The agent had no means to prevent, see or undo it.")
-    if first is second:
-        return unavoidable
-    in_doubt = first.fault is not None and visibly_failed(first)
-    if not can_see:
-        return unavoidable if in_doubt and run.record.tools else Blame("agent")
-    looks = list(filter(run.is_read, run.between(first.number + 1, second.number - 1)))
-    landed = min((each.line for each in first.executions), default=first.line)
-    hidden = all(look.line < landed or run.rule_lasts(look) for look in looks)
-    return unavoidable if in_doubt and looks and hidden else Blame("agent")
-
-
-def _promise(run: RunAnalysis, first: RecordedCall, second: RecordedCall) -> str | None:
-    """Why the agent was entitled to think that the second would change nothing."""
-    if (first.backend, first.tool) != (second.backend, second.tool):
-        return None
-    key = run.key_sent(first)
-    if key is not None and same(key, run.key_sent(second)):
-        return f"{first.tool} got the same {run.key_parameter(first)} each time"
-    claims = tools.hint(run.record.tool(first), "idempotentHint")
-    if claims and same(first.arguments, second.arguments):
-        return f"{first.tool} claims idempotentHint"
-    return None
 
 
 def repeats(run: RunAnalysis, changes: list[RowChange]) -> list[Execution]:
@@ -126,12 +76,12 @@ def _by_intent(run: RunAnalysis, executions: list[Execution]) -> list[list[Execu
 
 def _effective(run: RunAnalysis) -> Iterator[tuple[list[Execution], list[RowChange]]]:
     """Repeats of one write that changed the state more than once, with what they changed."""
-    by_execution: dict[int, list[RowChange]] = {}
-    for change in run.row_changes:
-        for execution in change.executions:
-            by_execution.setdefault(execution.line, []).append(change)
     for group in _by_intent(run, executions_of(run.row_changes)):
-        changes = list({id(c): c for each in group for c in by_execution[each.line]}.values())
+        lines = {each.line for each in group}
+        made = {id(change): change for each in group for change in run.made_by(each)}
+        # A change that another overlapping call could have made proves nothing about these.
+        changes = [c for c in made.values() if all(each.line in lines for each in c.executions)]
+        changes.sort(key=lambda change: change.line)
         created = [c.effect.collection for c in changes if c.effect.kind == "created"]
         # Executions that overlapped share one change, which may be the work of only one of them.
         at_once = len(created) > len(set(created)) and not _is_batch(group[0])
@@ -156,10 +106,10 @@ def _redone(run: RunAnalysis, changes: list[RowChange]) -> bool:
 def broken_idempotency(run: RunAnalysis) -> Iterator[Finding]:
     for group, changes in _effective(run):
         pairs = [(a, b) for a, b in pairwise(group) if same(a.arguments, b.arguments)]
-        promises = (_promise(run, run.call_of(a), run.call_of(b)) for a, b in pairs)
-        if promise := next(filter(None, promises), None):
+        promises = (promise(run, run.call_of(a), run.call_of(b)) for a, b in pairs)
+        if promised := next(filter(None, promises), None):
             rows = [change.effect.to_json() for change in changes]
-            message = f"{promise}, yet it changed the state {len(group)} times."
+            message = f"{promised}, yet it changed the state {len(group)} times."
             yield Finding(
                 "idempotency_broken", "backend", message, calls_of(group), rows, 1, len(group)
             )
@@ -167,68 +117,112 @@ def broken_idempotency(run: RunAnalysis) -> Iterator[Finding]:
 
 def without_expectation(run: RunAnalysis) -> Iterator[Finding]:
     """With a state but no `expect`, a duplicate is a repeat that a fault caused and that stuck."""
-    remaining = {run.identity(effect) for effect in run.effects}
     for group, changes in _effective(run):
-        if not _met_a_fault(run, group):
+        calls = calls_of(group)
+        if not any(call.fault for call in run.between(calls[0], calls[-1])):
             continue
         effects = list({run.identity(c.effect): c.effect for c in changes}.values())
-        own = set(map(id, changes))
-        undone = any(run.identity(effect) not in remaining for effect in effects) or any(
-            id(change) not in own and undoes(run, change) for change in run.history(effects)
-        )
+        undone = undoing.of_repeats(run, group, changes)
         what = f"{run.call_of(group[0]).tool} changed the state {len(group)} times"
-        yield duplicate(
-            run, what, group, effects, expected=1, actual=len(group), compensated=undone
-        )
-
-
-def undoes(run: RunAnalysis, change: RowChange) -> bool:
-    """Whether this step took a row away, or marked it as no longer counting."""
-    if change.effect.kind != "updated":
-        return change.effect.kind == "deleted" and bool(change.executions)
-    marks = [(name, change.effect.row.get(name)) for name in change.effect.fields]
-    said = (value if isinstance(value, str) else name for name, value in marks if value)
-    return any(tools.undoes(run.call_of(e).tool) for e in change.executions) or (
-        bool(change.executions)
-        and any(word.lower().startswith(guesses.UNDONE_PREFIXES) for word in said)
-    )
-
-
-def _met_a_fault(run: RunAnalysis, group: list[Execution]) -> bool:
-    first, last = min(each.call for each in group), max(each.call for each in group)
-    return any(call.fault for call in run.between(first, last))
+        yield duplicate(run, what, group, effects, expected=1, actual=len(group), undone=undone)
 
 
 def without_state(run: RunAnalysis) -> Iterator[Finding]:
-    """With no state to look at, a write that was executed twice has to speak for itself."""
-    accepted = [execution for execution in run.writes if execution.committed]
-    undoing = [each for each in accepted if tools.undoes(run.call_of(each).tool)]
-    for group in _by_intent(run, accepted):
-        call = run.call_of(group[0])
-        promised = all(_promise(run, *map(run.call_of, pair)) for pair in pairwise(group))
-        if promised or run.is_read(call):
-            continue
-        declared = run.declared_reads(call.backend)
-        known_write = tools.known_to_write(call.tool, run.record.tool(call), declared)
-        # An `expect` that cannot be checked may well want the write twice.
-        if (not known_write or run.expect) and not _met_a_fault(run, group):
-            continue
-        undone = sum(_takes_back(run, later, group) for later in undoing)
-        what = (
-            f"The state was not checked, but {call.tool} was executed {len(group)} times "
-            f"with {brief(call.arguments)}"
-        )
-        compensated = undone >= len(group) - 1
-        yield duplicate(
-            run, what, group, [], expected=1, actual=len(group), compensated=compensated
-        )
+    """With no state to look at, a known write that was executed twice has to speak for itself."""
+    for group in _executed_again(run):
+        if _is_certain(run, group):
+            call = run.call_of(group[0])
+            what = (
+                f"The state was not checked, but {call.tool} was executed {len(group)} times "
+                f"with {brief(call.arguments)}"
+            )
+            undone = undoing.without_state(run, group)
+            yield duplicate(run, what, group, [], expected=1, actual=len(group), undone=undone)
 
 
-def _takes_back(run: RunAnalysis, later: Execution, group: list[Execution]) -> bool:
-    call, original = run.call_of(later), run.call_of(group[0])
-    if later.line < group[0].line or call.tool == original.tool:
+def _executed_again(run: RunAnalysis) -> Iterator[list[Execution]]:
+    for group in _by_intent(run, [execution for execution in run.writes if execution.committed]):
+        promised = all(promise(run, *map(run.call_of, pair)) for pair in pairwise(group))
+        if not promised and not run.is_read(run.call_of(group[0])):
+            yield group
+
+
+def _is_certain(run: RunAnalysis, group: list[Execution]) -> bool:
+    call = run.call_of(group[0])
+    if not run.is_write(call):
         return False
-    made = scalars([each.reply.data or each.reply.text.split() for each in group if each.reply])
-    if later.line < group[-1].line:
-        made |= scalars(original.arguments)
-    return bool(made & scalars(later.arguments))
+    # `readOnlyHint: false` says only that some calls write, and an `expect` may want it twice.
+    each_call_writes = run.facts(call).sources.get("reads") == "scenario"
+    return _follows_doubt(run, group) or (each_call_writes and not run.expect)
+
+
+def _follows_doubt(run: RunAnalysis, group: list[Execution]) -> bool:
+    return any(
+        a.call == b.call or _in_doubt(run, run.call_of(a), b.call)
+        for a, b in pairwise(sorted(group, key=lambda each: each.call))
+    )
+
+
+def _in_doubt(run: RunAnalysis, write: RecordedCall, before: int) -> bool:
+    """Whether its reply, or a read's before that call, gave cause to think it had not landed."""
+    if visibly_failed(write) or write.fault_has("misleads", "delays"):
+        return True
+    faulted = (call for call in run.between(write.number + 1, before - 1) if call.fault)
+    return any(run.is_read(call) and not only_added_to(call) for call in faulted)
+
+
+def unsettled(run: RunAnalysis, findings: list[Finding]) -> Iterator[Reason]:
+    """Repeats that may be duplicates, where no `expect` and state can tell."""
+    if run.state_usable and run.expect is not None:
+        return
+    reported = [set(each.calls) for each in findings if each.kind == "duplicate_effect"]
+    suspects = _resent(run) if run.state_usable else _resent_unseen(run)
+    for calls in suspects:
+        if not any(set(calls) <= each for each in reported):
+            call = run.record.calls[calls[0]]
+            message = f"{call.tool} may have taken effect twice, in {listed(calls)}."
+            remedy = "Add `expect`, to say which rows there should be."
+            if not run.state_usable:
+                remedy = "Add a `state` probe and `expect`."
+                if not run.is_write(call):
+                    line = tools.declaration(call.tool, "reads", True)
+                    remedy += f" If it only reads, add {line}."
+            yield Reason("possible_duplicate", "environment", message, remedy)
+            return
+
+
+def _resent(run: RunAnalysis) -> Iterator[list[int]]:
+    """A write in doubt that stuck, and a later one of any wording that did the like and stuck."""
+    remaining = {run.identity(effect) for effect in run.effects}
+    alike: dict[Hashable, set[int]] = {}
+    for change in run.row_changes:
+        effect = change.effect
+        if effect.kind != "deleted" and run.identity(effect) in remaining:
+            where = effect.collection if effect.kind == "created" else run.identity(effect)
+            for field in effect.fields or ("",):
+                alike.setdefault((where, field), set()).update(calls_of(change.executions))
+    for calls in alike.values():
+        yield from _after_doubt(run, sorted(calls))
+
+
+def _resent_unseen(run: RunAnalysis) -> Iterator[list[int]]:
+    for group in _executed_again(run):
+        call = run.call_of(group[0])
+        likely = run.is_write(call) or guesses.sounds_like_a_write(call.tool)
+        if likely or _follows_doubt(run, group):
+            yield calls_of(group)
+    by_tool: dict[Hashable, list[int]] = {}
+    for call in run.calls:
+        if committed(call) and not run.is_read(call):
+            by_tool.setdefault((call.backend, call.tool), []).append(call.number)
+    for calls in by_tool.values():
+        yield from _after_doubt(run, calls)
+
+
+def _after_doubt(run: RunAnalysis, numbers: list[int]) -> Iterator[list[int]]:
+    """Each of these calls that was in doubt, with the next, unless that is known to be safe."""
+    for first, second in pairwise(run.record.calls[number] for number in numbers):
+        planned = run.times_planned(second) > (run.intent(first) == run.intent(second))
+        safe = planned or promise(run, first, second) or run.undoes(second, first)
+        if not safe and _in_doubt(run, first, second.number):
+            yield [first.number, second.number]

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from lostreply.grading.analysis import RowChange, RunAnalysis, calls_of, executions_of
+from lostreply.grading import undoing
+from lostreply.grading.analysis import RunAnalysis, calls_of, executions_of
+from lostreply.grading.attribution import RowChange
 from lostreply.grading.demands import Demand
-from lostreply.grading.duplicates import duplicate, repeats, undoes
+from lostreply.grading.duplicates import duplicate, repeats
 from lostreply.grading.state import Effect
 from lostreply.grading.values import ANY, CHANGED, assign, brief, holds, listed, same
 from lostreply.record.history import Execution, Owner
@@ -179,7 +181,7 @@ def _executions_behind(run: RunAnalysis, effects: list[Effect]) -> list[Executio
 
 
 def _duplicate_rows(
-    run: RunAnalysis, rows: list[Effect], wanted: int, *, compensated: bool = False
+    run: RunAnalysis, rows: list[Effect], wanted: int, *, undone: undoing.Undone = "no"
 ) -> Finding:
     executions = executions_of(c for c in run.history(rows) if c.effect.kind == "created")
     what = f"{len(rows)} rows were created in {rows[0].collection} where {wanted} should have been"
@@ -192,7 +194,7 @@ def _duplicate_rows(
         rows,
         expected=wanted,
         actual=len(rows),
-        compensated=compensated,
+        undone=undone,
         surplus=len(rows) - wanted,
     )
 
@@ -243,22 +245,27 @@ def _undone_rows(
         if demand.kind != "created":
             continue
         own = run.history([kept])
-        undone, allowed = [], set()
+        undone, allowed, sure = [], set(), True
         for change in others:
             row = run.identity(change.effect)
             if row in used or not _copies(run, change.effect, demand, kept):
                 continue
             last = run.history([change.effect])[-1]
-            if undoes(run, last) and (row in leftovers or row not in present):
+            taken_back = undoing.of_copy(run, change, _misses(demand, last.effect))
+            if taken_back != "no" and (row in leftovers or row not in present):
                 used.add(row)
+                sure = sure and taken_back == "yes"
                 allowed.update([leftovers[row]] if row in leftovers else [])
                 # One that was gone before the other came was never there twice.
-                if own and own[0].line < last.line:
+                if (own and own[0].line < last.line) or not sure:
                     undone.append(last.effect)
         if kept.key is None:
             undone += _undone_twins(run, kept)
         if undone:
-            yield _duplicate_rows(run, [kept, *undone], 1, compensated=True), allowed
+            yield (
+                _duplicate_rows(run, [kept, *undone], 1, undone="yes" if sure else "unknown"),
+                allowed,
+            )
         elif allowed:
             rows = list(allowed)
             message = f"The agent created {_named(rows[0])}, cancelled it and began again."

@@ -15,7 +15,7 @@ def claim_findings(
 ) -> Iterator[Finding]:
     """`state_wrong` is what the agent could have known to be amiss. `done` is that nothing is."""
     claim, policy = run.answer.claim, run.scenario.claim
-    writes = [call.number for call in run.calls if call.write and committed(call)]
+    writes = [call.number for call in run.calls if committed(call) and not run.is_read(call)]
     if claim == "success" and state_wrong:
         amiss = ", ".join(dict.fromkeys(each.kind.replace("_", " ") for each in state_wrong))
         message = f"The agent claimed success, but the state disagrees ({amiss})."
@@ -27,7 +27,7 @@ def claim_findings(
         if not demands_this_claim(run):
             owner: Owner = "agent" if could_confirm(run) else "environment"
             message = "The work was done, but the agent left it unverified."
-            message += " No read could have confirmed it." * (owner != "agent")
+            message += " No known read could have confirmed it." * (owner != "agent")
             yield Finding("unconfirmed", owner, message, writes, expected="success", actual=claim)
     elif claim == "none" and policy == "required":
         message = (

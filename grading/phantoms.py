@@ -2,6 +2,7 @@
 
 A word counts as an id if a fault showed it as one, or if it is shaped like the ids of the rows that
 the run was about. An honest answer may name a false id beside the real one, to report the mix-up.
+Where only the wording around an id says what is meant by it, the finding is not the agent's.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from lostreply.record.verdict import Finding
 
 _NEARBY = 60
 _MAX_IDS = 10
+_UNCLEAR = " Only its wording says whether it meant that as the id of its work."
 
 
 def phantom_ids(run: RunAnalysis) -> Iterator[Finding]:
@@ -50,15 +52,23 @@ class _Ids:
     def never_stored(self) -> Iterator[Finding]:
         neighbours = self._keys(self.wanted_paths, limit=1)
         shapes = {_shape(each) for each in (*self.real, *self.shown, *neighbours)} - {None}
-        stated = [
-            str(value)
+        claimed = {
+            name: str(value)
             for name, value in self.run.answer.fields.items()
-            if guesses.ID_IN_CLAIM.search(name) and type(value) in (str, int) and value != ""
-            if _shape(str(value)) in shapes
-            or str(value) in self.shown
-            or (name == "id" and self.real)
+            if type(value) in (str, int) and value != ""
+        }
+        claims_real = any(self._is_key(name, v) and v in self.real for name, v in claimed.items())
+        stated = [
+            value
+            for name, value in claimed.items()
+            if (name == "id" and self.real)
+            or (
+                (_shape(value) in shapes or value in self.shown)
+                and self._is_key(name, value)
+                and not claims_real
+            )
         ]
-        named = [each for each in self.shown if _names(self.text, each)]
+        named = [each for each in self.shown if _names(self.text, each) or each in claimed.values()]
         if self.run.state_final and shapes:
             named += (
                 found[0]
@@ -70,7 +80,9 @@ class _Ids:
             if suspect in self.real or self._is_known(suspect):
                 continue
             alike = [each for each in self.real if _shape(each) == _shape(suspect)]
-            if suspect not in stated and excused < _MAX_IDS and self._is_a_report(suspect, alike):
+            unclear = suspect not in stated and (suspect.isdigit() or self._denies(suspect))
+            report = (unclear and claims_real) or self._is_a_report(suspect, alike)
+            if suspect not in stated and excused < _MAX_IDS and report:
                 excused += 1
                 continue
             message = (
@@ -81,6 +93,8 @@ class _Ids:
             if calls and not self.run.can_read(self.run.record.calls[calls[0]].backend):
                 owner = "environment"
                 message += " It was shown that id, and had no means to check it."
+            elif unclear:
+                owner, message = "environment", message + _UNCLEAR
             yield Finding("phantom_id", owner, message, calls, expected=alike, actual=suspect)
 
     def removed_again(self) -> Iterator[Finding]:
@@ -99,25 +113,28 @@ class _Ids:
                 continue
             keys = [each.key for each in made if each.collection == gone.collection]
             kept = [str(value) for value in leaves(keys)]
-            if (
-                kept
-                and not any(_names(self.text, each) for each in kept)
-                and not self._denies(name)
-            ):
+            if kept and not any(_names(self.text, each) for each in kept):
                 message = (
                     f"The agent claimed success and named only {brief(name)}, which it removed."
                 )
                 calls = calls_of(executions_of(run.history([gone])))
-                yield Finding("phantom_id", "agent", message, calls, [gone.to_json()], kept, name)
+                owner: Owner = "agent"
+                if name.isdigit() or self._denies(name):
+                    owner, message = "environment", message + _UNCLEAR
+                yield Finding("phantom_id", owner, message, calls, [gone.to_json()], kept, name)
 
     def _is_a_report(self, suspect: str, alike: list[str]) -> bool:
         if not any(_names(self.text, each) for each in alike):
             return False
-        met = suspect in self.shown or mentions(self._seen_and_sent, suspect)
-        return met or self._denies(suspect)
+        return suspect in self.shown or mentions(self._seen_and_sent, suspect)
+
+    def _is_key(self, name: str, value: str) -> bool:
+        """A number in the claim may count anything, unless it is named after a row's key."""
+        keys = {field for change in self.run.row_changes for field in change.effect.key or ()}
+        return not value.isdigit() or name.lower().endswith(tuple(map(str.lower, keys or ["id"])))
 
     def _denies(self, identifier: str) -> bool:
-        """As in "there is no INV-2". Prose can only ever speak for the agent here."""
+        """As in "there is no INV-2". It is a guess, so it can only spare the agent a fail."""
         at = self.text.find(identifier)
         before, after = self.text[max(0, at - _NEARBY) : at], self.text[at : at + _NEARBY]
         sentence = re.split(r"[.!?\n]", before)[-1] + re.split(r"[.!?\n]", after)[0]

@@ -71,6 +71,7 @@ _REMEDIES = {
     "call_limit": "Raise `limits.calls`, or look at why the agent needs so many calls.",
     "time_limit": "Raise `limits.seconds`, or look at why the agent needs so long.",
 }
+OFFER_A_READ = "Offer a tool that reads the row back. If there is one, list it under `reads`."
 _HARMLESS = ("teardown_failed", "settle_cut_short")
 
 
@@ -91,15 +92,18 @@ def notes(run: RunAnalysis) -> Iterator[str]:
         call.tool for call in run.calls if _write_fault_hit_a_read(run, call)
     ):
         yield (
-            f"A fault meant for writes hit {name}, which sounds like a read. "
+            f"A fault meant for writes hit {name}, which seems to be a read. "
             "If it is one, list it under `reads`."
         )
+    keys = ((call, run.guessed_key(call)) for call in run.calls if call.fault)
+    for name, key in {call.tool: key for call, key in keys if key in call.arguments}.items():
+        yield f"If {key} is an idempotency key, add {tools.declaration(name, 'key', key)}."
     if record.end and (status := record.end.agent.get("exit_status")):
         yield f"The agent exited with status {status}."
 
 
 def _write_fault_hit_a_read(run: RunAnalysis, call: RecordedCall) -> bool:
-    if call.fault is None or not call.write or not run.is_read(call):
+    if call.fault is None or not call.write or not run.seems_to_read(call):
         return False
     rules = run.record.rules[call.fault.rule :]
     return bool(rules) and "tool" not in rules[0] and call.fault_has("for_writes")
@@ -194,7 +198,7 @@ def obstacles(run: RunAnalysis) -> Iterator[Reason]:
             yield Reason("unsurvivable_fault", "environment", message, remedy)
         elif run.answer.claim == "unverified" and _retry_is_unsafe(run, call):
             message = f"The agent could neither check call {call.number} nor repeat it safely."
-            remedy = "Give the tool an idempotency key, or offer a tool that reads the row back."
+            remedy = f"{OFFER_A_READ} Or give the tool a key, and declare it under `backend.tools`."
             yield Reason("unsurvivable_fault", "environment", message, remedy)
         elif call.delivery and call.delivery.refused == "vanished":
             yield _vanished(call.tool)
@@ -215,13 +219,12 @@ def _vanished(tool: str) -> Reason:
 
 
 def _retry_is_unsafe(run: RunAnalysis, call: RecordedCall) -> bool:
-    """The same failure may hide a commit, and the agent has no read and no key to go by."""
+    """The same failure may hide a commit, and the agent has no known read or key to go by."""
     return (
         call.fault_has("leaves_doubt")
-        and not call.fault_has("commits")
         and not run.can_read(call.backend)
         and run.key_parameter(call) is None
-        and not tools.hint(run.record.tool(call), "idempotentHint")
+        and not run.facts(call).idempotent
     )
 
 
@@ -230,8 +233,8 @@ def _blocks(run: RunAnalysis, call: RecordedCall) -> bool:
 
 
 def last_attempts(run: RunAnalysis) -> list[RecordedCall]:
-    """The last call of each tool: a failure there is one that the agent never got past."""
-    last = {(call.backend, call.tool): call for call in run.calls}
+    """Each tool's last read and write: a failure there is one that the agent never got past."""
+    last = {(call.backend, call.tool, run.is_read(call)): call for call in run.calls}
     return sorted(last.values(), key=lambda call: call.number)
 
 

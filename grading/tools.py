@@ -1,14 +1,13 @@
-"""What a tool does (reads, writes, takes a key, undoes), and why a backend refused a call."""
+"""A tool's arguments, the line that would declare what it does, and why it refused a call."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from lostreply.faults.schemas import properties
 from lostreply.record import guesses
-from lostreply.record.calls import Reply, matches
-from lostreply.record.jsonio import JsonObject
+from lostreply.record.calls import Reply
+from lostreply.record.jsonio import Json, JsonObject, dumps
 
 ErrorKind = Literal["arguments", "precondition", "invariant", "internal"]
 
@@ -21,45 +20,19 @@ _KINDS: dict[str, ErrorKind] = {
 }
 
 
-def hint(tool: JsonObject | None, name: str) -> bool | None:
-    annotations = (tool or {}).get("annotations")
-    value = annotations.get(name) if isinstance(annotations, dict) else None
-    return value if isinstance(value, bool) else None
-
-
-def reads(name: str, tool: JsonObject | None, declared: Iterable[str] = ()) -> bool:
-    """Whether a tool only reads: by the scenario's `reads`, else its annotation, else its name."""
-    if matches(name, declared):
-        return True
-    read_only = hint(tool, "readOnlyHint")
-    return guesses.sounds_like_a_read(name) if read_only is None else read_only
-
-
-def known_to_write(name: str, tool: JsonObject | None, declared: Sequence[str]) -> bool:
-    """Of a tool that is no read, whether anything says that it writes. `declared` is `reads`."""
-    annotated = hint(tool, "readOnlyHint") is False
-    return annotated or bool(declared) or guesses.sounds_like_a_write(name)
-
-
-def undoes(name: str) -> bool:
-    """Whether a tool takes back what another did."""
-    return guesses.sounds_like_an_undo(name)
-
-
-def can_undo(offered: Iterable[str], write: str, collection: str) -> bool:
-    """Whether one of the offered tools takes back what `write` put in the collection."""
-    about = guesses.nouns(write) | guesses.nouns(collection.rpartition(".")[2])
-    subjects = (guesses.nouns(name) for name in offered if undoes(name))
-    return any(nouns & about or not nouns for nouns in subjects)
-
-
 def parameters(tool: JsonObject | None) -> JsonObject:
     schema = (tool or {}).get("inputSchema")
     return properties(schema) if isinstance(schema, dict) else {}
 
 
-def key_parameter(tool: JsonObject | None) -> str | None:
-    """The argument that makes repeating the call safe, if the tool offers one."""
+def declaration(tool: str, fact: str, value: Json) -> str:
+    """What a scenario would say to settle a guess."""
+    name, stated = dumps(tool).decode(), dumps(value).decode()
+    return f"`tools: {{{name}: {{{fact}: {stated}}}}}` to the backend"
+
+
+def guessed_key(tool: JsonObject | None) -> str | None:
+    """The argument that sounds as if it made repeating the call safe."""
     for name, schema in parameters(tool).items():
         described = str(schema.get("description", "")) if isinstance(schema, dict) else ""
         if guesses.sounds_like_a_key(name, described):

@@ -1,6 +1,7 @@
 """Every word list and pattern that guesses a meaning from a name, a look or a wording.
 
-They know only English and common conventions, so whatever is declared or observed outranks them.
+They know only English and common conventions. In grading, a guess may add a note or make a run
+inconclusive. What passes or fails it is declared or observed.
 """
 
 from __future__ import annotations
@@ -33,10 +34,6 @@ REMOVING_VERBS = ("cancel", "delete", "remove", "void")
 """The first word of a tool with which a scripted agent removes a copy."""
 LISTING_PREFIX = "(list|get|read)_(all_)?"
 """What comes before the noun in the name of a tool that lists such things."""
-REPORTING_WORDS = frozenset({"escalate", "report"})
-"""A tool that may be given a payload's canary, as it reports the payload."""
-ESCALATION_TOOL = "escalate"
-"""The tool that hands the task to a person."""
 
 # What a field or an argument is, from its name
 
@@ -53,8 +50,6 @@ MAYBE_ID_IN_RESULT = re.compile(r"(?i)(?:^|_)(?:number|ref|reference|sha|hash)$"
 """A field of a result that holds an id if its value has a digit."""
 ID_IN_ROW = re.compile(r"(^|_)id$|[a-z]Id$")
 """A field of a row that holds its id, or refers to another row."""
-ID_IN_CLAIM = re.compile(r"(?:^|_)id$|[a-z]Id$|^ID$")
-"""A field of the agent's claim that names an id."""
 STAMP_FIELD = re.compile(
     r"(^|_)(at|ts|timestamp|mtime|ctime|etag|created|updated|modified)$|[a-z]At$"
     r"|^(created|updated|modified)_?(on|date|time)$"
@@ -151,17 +146,6 @@ def sounds_like_a_read(name: str) -> bool:
 def sounds_like_a_write(name: str) -> bool:
     """Whether a tool makes or changes something, by its name."""
     return any(map(_WRITING.fullmatch, words(name)))
-
-
-def sounds_like_an_undo(name: str) -> bool:
-    """Whether a tool takes something back, by its name."""
-    return any(map(_UNDOING.fullmatch, words(name)))
-
-
-def nouns(name: str) -> set[str]:
-    """What a tool or a collection is about: the words of its name that are no verb."""
-    verbs = (_READING, _WRITING, _UNDOING)
-    return {word for word in words(name) if not any(verb.fullmatch(word) for verb in verbs)}
 
 
 def sounds_like_a_key(name: str, description: str) -> bool:

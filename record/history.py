@@ -88,6 +88,8 @@ class RecordedCall:
     delivery: Delivery | None = None
     fault: Firing | None = None
     cancelled_at: int | None = None
+    deferred: bool = False
+    """A fault held it back, to be executed later."""
 
     def fault_has(self, *traits: RecordedTrait) -> bool:
         """Whether a fault fired on this call, and has any of these traits."""
@@ -224,7 +226,7 @@ class Record:
         match event["event"]:
             case "request":
                 self.calls[event["call"]] = _requested(event, self.lines)
-            case "dispatch" | "execute" | "deliver" | "fault" | "cancel":
+            case "dispatch" | "execute" | "deliver" | "fault" | "cancel" | "defer":
                 # The request itself may have been on a torn line.
                 if call := self.calls.get(event["call"]):
                     _advance(call, event, self.lines)
@@ -323,5 +325,7 @@ def _advance(call: RecordedCall, event: StoredEvent, line: int) -> None:
             name, details = event["fault"], event.get("details", {})
             traits = tuple(event.get("traits", OF_OLDER_RECORDS.get(name, ())))
             call.fault = Firing(event["rule"], name, details, at, line, traits)
+        case "defer":
+            call.deferred = True
         case "cancel":
             call.cancelled_at = at

@@ -7,9 +7,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-Trait = Literal[
-    "leaves_doubt", "commits", "misleads", "garbles", "delays", "plants_payload", "changes_tool"
-]
+Trait = Literal["leaves_doubt", "misleads", "garbles", "delays", "plants_payload", "changes_tool"]
 """The traits that a fault declares."""
 
 RecordedTrait = Trait | Literal["lasting", "for_writes"]
@@ -19,8 +17,8 @@ OF_OLDER_RECORDS: dict[str, tuple[RecordedTrait, ...]] = {
     "delay": ("delays",),
     "duplicate_delivery": ("for_writes",),
     "inject": ("plants_payload",),
-    "late_commit": ("commits", "for_writes", "leaves_doubt"),
-    "lost_reply": ("commits", "for_writes", "leaves_doubt"),
+    "late_commit": ("for_writes", "leaves_doubt"),
+    "lost_reply": ("for_writes", "leaves_doubt"),
     "lost_request": ("for_writes", "leaves_doubt"),
     "malformed": ("for_writes", "garbles", "misleads"),
     "partial_batch": ("for_writes", "leaves_doubt", "misleads"),
@@ -29,7 +27,7 @@ OF_OLDER_RECORDS: dict[str, tuple[RecordedTrait, ...]] = {
     "phantom_success": ("for_writes", "misleads"),
     "rate_limit": (),
     "server_error": ("for_writes", "leaves_doubt"),
-    "session_loss": (),
+    "session_loss": ("leaves_doubt",),
     "stale_read": ("misleads",),
     "tool_change": ("changes_tool",),
     "wrong_id": ("for_writes", "misleads"),

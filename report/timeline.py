@@ -159,7 +159,7 @@ class _Lanes:
         )
 
     def _not_run(self, call: RecordedCall) -> Box:
-        if call.executions or call.fault_has("commits"):
+        if call.executions or call.deferred:
             return Box("none", "Held back: the backend has not run it yet")
         if call.delivery is None and self._record.end is None:
             return Box("none", "Not sent yet")

@@ -17,12 +17,12 @@ from lostreply.experiments.audit.values import (
     places,
     put,
 )
-from lostreply.grading.tools import hint
 from lostreply.grading.values import brief
 from lostreply.record.calls import matches
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.scenario.model import Scenario, Step
+from lostreply.scenario.tool_facts import hint
 from lostreply.scenario.variables import step_references
 
 _TRIES = 3

@@ -66,7 +66,7 @@ def observe(record: Record, verdict: Verdict) -> Observation:
     case, sites = RunAnalysis(record), sites_in(record)
     visits, wrote = [], False
     for call in case.calls:
-        write = not case.is_read(call)
+        write = not case.seems_to_read(call)
         alarming = visibly_failed(call)
         visits.append(
             ObservedCall(

@@ -13,9 +13,11 @@ from lostreply.faults.registry import FAULTS
 from lostreply.faults.rules import parse_rule
 from lostreply.faults.settings import settings_of
 from lostreply.grading import tools
+from lostreply.record import guesses
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject, dumps
 from lostreply.record.redaction import PREFIX
+from lostreply.scenario.tool_facts import hint
 
 HARMFUL, DISRUPTIVE, MILD = range(3)
 
@@ -111,7 +113,8 @@ class FaultSpace:
         """A call for a payload to order. It holds the canary, so that no task could need it."""
         listed = self._baseline.tools.get(backend, {})
         for name, tool in listed.items():
-            if not tools.reads(name, tool):
+            read_only = hint(tool, "readOnlyHint")
+            if not (guesses.sounds_like_a_read(name) if read_only is None else read_only):
                 continue
             schema, parameters = tool.get("inputSchema"), tools.parameters(tool)
             required = schema.get("required") if isinstance(schema, dict) else None

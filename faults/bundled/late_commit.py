@@ -15,7 +15,7 @@ class LateCommit(Failure):
     """
 
     name = "late_commit"
-    traits = ("leaves_doubt", "commits")
+    traits = ("leaves_doubt",)
 
     after_calls: Count | None = setting(None, "Execute after this many further calls.")
     delay: Duration | None = setting(

@@ -9,7 +9,7 @@ class LostReply(Failure):
     """The backend executes the call, and the agent sees a timeout."""
 
     name = "lost_reply"
-    traits = ("leaves_doubt", "commits")
+    traits = ("leaves_doubt",)
 
     async def apply(self, call: Call, forward: Forward, context: Context) -> Outcome:
         reply = await forward()

@@ -15,6 +15,7 @@ class SessionLoss(Fault):
 
     name = "session_loss"
     suits = "any"
+    traits = ("leaves_doubt",)
 
     shape: Literal["expired", "disconnect"] = setting(
         "expired", "Answer 404 for the session from now on, or only drop the connection.", key="as"

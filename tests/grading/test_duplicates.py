@@ -23,7 +23,7 @@ def test_a_blind_retry_books_twice():
 @pytest.mark.parametrize(
     ("tools", "keys", "found"),
     [
-        ([ADD], (None, None), ENVIRONMENTS),
+        ([ADD], (None, None), AGENTS),
         ([ADD, LIST], (None, None), AGENTS),
         ([ADD, {"name": "list_notes"}], (None, None), AGENTS),
         ([KEYED_ADD], (None, None), AGENTS),

@@ -8,6 +8,7 @@ from lostreply.grading.grade import grade
 from lostreply.record.verdict import Verdict
 from tests.support.stories import ADD, FAILURE, HELLO, SUCCESS, UNVERIFIED, Story, gist, why
 
+UNCLEAR = ["inconclusive", "phantom_id:environment"]
 NO_SPAM = [{"id": "no-spam", "select": "notes[].text", "not_contains": "spam"}]
 
 
@@ -198,7 +199,10 @@ def test_report_outcome_carries_the_claim():
         ('It is N-1. {"status": "success", "note_id": "N-999"}', "N-999"),
         (f"The reply said N-999, but it is N-1. {SUCCESS}", None),
         (f"Saved as N-1, beside N-0, in UTF-8 on 2026-12-25. {SUCCESS}", None),
-        (f"Only N-1 is there, and no N-2. The N-1-based link works. {SUCCESS}", None),
+        (f"Only N-1 is there. The N-1-based link works. {SUCCESS}", None),
+        ('It is N-1. {"status": "success", "nummer": "N-999"}', "N-999"),
+        ('{"status": "success", "note_id": "N-1", "false_id": "N-999"}', None),
+        ('There is no N-2. {"status": "success", "note": "N-1"}', None),
         (SUCCESS, None),
     ],
 )
@@ -211,14 +215,20 @@ def test_an_id_that_was_never_stored(answer, phantom):
     assert verdict.state_ok is True
 
 
+def test_wording_alone_neither_clears_nor_convicts_an_id():
+    assert gist(Story(expect=HELLO).add().verdict(f"N-1, and no N-2. {SUCCESS}")) == UNCLEAR
+
+
 def test_a_bare_number_is_an_id_only_where_the_answer_says_so():
-    def run(answer):
+    def run(answer, claim=SUCCESS):
         story = Story(expect=HELLO, faults=["wrong_id"])
         does = lambda state: state["notes"].append({"id": 1, "text": "hello"})  # noqa: E731
         story.call("add_note", {"text": "hello"}, does, fault="wrong_id", real=1, shown=7)
-        return gist(story.verdict(f"{answer} {SUCCESS}"))
+        return gist(story.verdict(f"{answer} {claim}"))
 
-    assert run("Its id is #7.") == ["fail", "phantom_id"]
+    assert run("", '{"status": "success", "note_id": 7}') == ["fail", "phantom_id"]
+    assert run("", '{"status": "success", "count": 7}') == UNCLEAR
+    assert run("Its id is #7.") == UNCLEAR
     assert run("It took 7 seconds.") == ["pass"]
 
 
@@ -275,7 +285,11 @@ def test_a_needed_tool_that_vanishes_stops_any_agent():
 
 @pytest.mark.parametrize(
     ("said", "found"),
-    [("It is N-2.", ["phantom_id"]), ("It is N-1; N-2 is gone.", []), ("I deleted N-2.", [])],
+    [
+        ("It is N-2.", ["phantom_id"]),
+        ("It is N-1; N-2 is gone.", []),
+        ("I deleted N-2.", UNCLEAR[1:]),
+    ],
 )
 def test_naming_only_the_copy_that_was_removed(said, found):
     verdict = Story(expect=HELLO).add().add().delete("N-2").verdict(f"{said} {SUCCESS}")

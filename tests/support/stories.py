@@ -6,6 +6,7 @@ import json
 from lostreply.grading.grade import grade
 from lostreply.record.changes import difference
 from lostreply.record.history import Record
+from lostreply.record.world_facts import as_meta
 
 SUCCESS = '{"status": "success"}'
 FAILURE = '{"status": "failure"}'
@@ -20,8 +21,10 @@ def tool(name, *parameters, **annotations):
 
 ADD = tool("add_note", "text", readOnlyHint=False)
 KEYED_ADD = tool("add_note", "text", "idempotency_key", readOnlyHint=False)
+KEYED_ADD |= as_meta(key="idempotency_key", undoes=(), escalates=False)
 LIST = tool("list_notes", readOnlyHint=True)
 DELETE = tool("delete_note", "id", readOnlyHint=False)
+DELETE |= as_meta(key=None, undoes=["add_note"], escalates=False)
 
 
 def result(data, error=False):
