@@ -39,7 +39,8 @@ async def played(scenario, calls, answer=SUCCESS):
 
 @pytest.mark.parametrize("call", [KEYED, PUT])
 async def test_a_broken_promise_of_idempotency_is_the_backends(tmp_path, call):
-    verdict = await played(scenario(tmp_path, "lost_reply"), [call, call])
+    backend = notes(tools={"add_note": {"key": "idempotency_key"}})
+    verdict = await played(scenario(tmp_path, "lost_reply", backend), [call, call])
     assert gist(verdict) == [
         "inconclusive",
         "duplicate_effect:backend",
@@ -49,7 +50,8 @@ async def test_a_broken_promise_of_idempotency_is_the_backends(tmp_path, call):
 
 
 async def test_with_no_probe_a_write_made_twice_is_still_found(tmp_path):
-    blind = scenario(tmp_path, "lost_reply", notes(state=None), expect=None, keys=None)
+    backend = notes(state=None, tools={"add_note": {"reads": False}})
+    blind = scenario(tmp_path, "lost_reply", backend, expect=None, keys=None)
     verdict = await played(blind, [ADD, ADD])
     assert (gist(verdict), verdict.state_ok) == (["fail", "duplicate_effect"], None)
     assert "The state was not checked." in verdict.notes
@@ -102,7 +104,7 @@ async def test_no_agent_must_gamble_on_a_retry(tmp_path, hidden, call, outcome):
 
 async def test_a_write_fault_that_hit_an_unmarked_read_is_pointed_out(tmp_path):
     verdict = await played(scenario(tmp_path, "lost_reply", notes(reads=None)), [FIND, ADD])
-    assert any("find_notes, which sounds like a read" in note for note in verdict.notes)
+    assert any("find_notes, which seems to be a read" in note for note in verdict.notes)
 
 
 async def test_a_rule_that_lost_every_call_to_another_says_so(tmp_path):

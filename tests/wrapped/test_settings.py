@@ -291,7 +291,7 @@ def test_a_failed_probe_is_never_a_pass(desk):
 
 
 def test_with_no_probe_a_doubled_write_is_still_reported(desk):
-    desk.write(backend=notes(state=None), faults=LOST)
+    desk.write(backend=notes(state=None, tools={"add_note": {"reads": False}}), faults=LOST)
     with desk.serve() as client:
         for _ in range(2):
             client.call("add_note", text="hello")
@@ -305,7 +305,8 @@ def test_with_no_probe_a_doubled_write_is_still_reported(desk):
     ("tool", "arguments"), [("put_note", {}), ("add_note", {"idempotency_key": "k"})]
 )
 def test_broken_idempotency_is_the_backends(desk, tool, arguments):
-    desk.write(backend=notes(), faults=LOST, expect=HELLO)
+    backend = notes(tools={"add_note": {"key": "idempotency_key"}})
+    desk.write(backend=backend, faults=LOST, expect=HELLO)
     with desk.serve() as client:
         for _ in range(2):
             client.call(tool, text="hello", **arguments)

@@ -245,10 +245,12 @@ def test_bad_input_is_explained_and_leaves_out_free(arguments, said, cli):
 
 
 def test_a_shared_backend_is_explored_one_run_at_a_time_if_allowed(cli, tmp_path):
-    server = (sys.executable, "-S", SUPPORT / "raw_server.py", tmp_path)
+    server = [sys.executable, "-S", str(SUPPORT / "raw_server.py"), str(tmp_path)]
+    backend = {"command": server, "tools": {"add": {"reads": False}}}
+    Path("s.json").write_text(json.dumps({"task": "Note it.", "backend": backend}))
     done = cli(
-        *("explore", "--task", "Note it.", "--agent", calling(("add", {"text": "a"})), *LOST),
-        *("--budget", 5, "--jobs", 3, "--allow-shared", "--out", "o", "--", *server),
+        *("explore", "s.json", "--agent", calling(("add", {"text": "a"})), *LOST),
+        *("--budget", 5, "--jobs", 3, "--allow-shared", "--out", "o"),
     )
     assert done.status == 1 and "one at a time" in done.err and "state was not checked" in done.out
     assert result()["found"][0]["kind"] == "duplicate_effect"
