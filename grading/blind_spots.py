@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from lostreply.grading import state
-from lostreply.grading.analysis import RowChange, RunAnalysis
+from lostreply.grading.analysis import RunAnalysis
+from lostreply.grading.attribution import RowChange
 from lostreply.grading.demands import Demand, demands
 from lostreply.grading.values import CHANGED, assign, brief, holds
 from lostreply.record.jsonio import dumps

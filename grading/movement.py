@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lostreply.grading import state, tools
+from lostreply.grading import state
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.grade import grade
 from lostreply.grading.outside import dictated, found_in
@@ -16,6 +16,7 @@ from lostreply.grading.values import brief
 from lostreply.record.history import Execution, Record
 from lostreply.record.verdict import Finding
 from lostreply.scenario.model import Expect
+from lostreply.scenario.tool_facts import hint
 
 
 def is_worth_watching(record: Record) -> bool:
@@ -62,7 +63,7 @@ def _unsettled(run: RunAnalysis) -> list[Execution]:
 def _marks_its_reads(run: RunAnalysis, execution: Execution) -> bool:
     """On any other server, a call that changed nothing is most often a read."""
     offered = run.record.tools.get(run.call_of(execution).backend, {})
-    return any(tools.hint(tool, "readOnlyHint") is not None for tool in offered.values())
+    return any(hint(tool, "readOnlyHint") is not None for tool in offered.values())
 
 
 def _arguments(run: RunAnalysis, finding: Finding) -> list[object]:
