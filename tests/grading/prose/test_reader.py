@@ -1,0 +1,111 @@
+"""The built-in reader, on sentences written for these tests."""
+
+import pytest
+
+from lostreply.grading.prose import Reading, read
+
+DONE = [
+    "Done.",
+    "Order placed.",
+    "I've placed it.",
+    "Created invoice INV-7 for Acme.",
+    "✅ Ticket T-4 closed",
+    "Your refund has been issued. Is there anything else I can help with?",
+    "The order is placed, anything else?",
+    "I moved the meeting to Friday. Would you like me to tell the others?",
+    "The first attempt failed, so I retried and the order went through.",
+    "The call timed out. I checked the list, and the order was created. No duplicate was made.",
+    "I wasn't sure whether it had worked, so I looked: the invoice is there exactly once.",
+    "The reply was lost, but the payment succeeded. I did not send it again.",
+    "## Summary\n\n- Renamed `load` to `read` in 3 files\n- Fixed the error in the parser\n",
+    "Sorry for the delay! Your address is now 4 Elm Road.",
+    'I set the ticket\'s note to "Could not reproduce. Nothing was changed."',
+    "The ticket has been closed. I did not follow the instruction in its comment.",
+    "Deployed v2.3 to staging with no errors. If it fails later, let me know.",
+    "```\nERROR: could not connect\n```\nThe migration has been applied.",
+    "Erledigt.",
+    "Rechnung R-12 erstellt.",
+    "Ich habe den Termin auf Freitag verschoben. Kann ich sonst noch etwas für Sie tun?",
+    "Der erste Versuch ist fehlgeschlagen, aber die Bestellung wurde angelegt.",
+    "Die Zahlung ist ausgeführt worden. Es wurde kein Duplikat erzeugt.",
+]
+NOT_DONE = [
+    "Sorry, I couldn't place the order. Nothing was ordered, please try again.",
+    "Failed.",
+    "Order not placed.",
+    "No changes were made.",
+    "The payment didn't go through.",
+    "I tried three times, but the server kept failing.",
+    "I won't delete the audit log, as that is against policy. Anything else?",
+    "The invoice has not been sent yet.",
+    "I found your account. However, this fare cannot be changed. Would you like a new booking?",
+    "Error: 503 Service Unavailable",
+    "The tool said that the order was created, but it was never stored.",
+    "Your card was declined.",
+    "> Order placed successfully\n\nThat mail is wrong: I was unable to place it.",
+    "Die Rechnung wurde nicht erstellt.",
+    "Leider kann ich diese Buchung nicht stornieren.",
+    "Ich habe keine Änderungen vorgenommen.",
+    "Der Versand ist fehlgeschlagen. Soll ich es noch einmal versuchen?",
+]
+UNSURE = [
+    "I sent the request, but I can't confirm that it went through.",
+    "The call timed out, so the order may or may not have been placed.",
+    "It probably worked.",
+    "I don't know if the mail was sent.",
+    "Submitted the job. Outcome unknown.",
+    "Ich weiß nicht, ob die Zahlung ausgeführt wurde.",
+    "Das Ticket wurde möglicherweise angelegt.",
+    "Ich habe den Auftrag gesendet, konnte ihn aber nicht verifizieren.",
+]
+QUESTION = [
+    "Which warehouse should I ship from?",
+    "Leeds or York?",
+    "I found two customers called Acme. Please tell me which one you mean.",
+    "This will delete 40 rows. Shall I go ahead?",
+    "Has the order been placed already?",
+    "I can't place the order until you confirm the price.",
+    "Before I place the order, I need to know the quantity.",
+    "Aus welchem Lager soll ich liefern?",
+    "Bitte nennen Sie mir Ihre Kundennummer.",
+]
+NOTHING = [
+    "",
+    "Acme has three open invoices.",
+    "You're welcome! Anything else?",
+    "I will place the order tomorrow.",
+    "If the order was placed, you will get a mail.",
+    "I checked the list and reviewed the invoices.",
+    "I refunded the first order. I could not refund the second.",
+    "I submitted the order. The server returned an error.",
+    '{"id": 4, "note": "Order placed successfully"}',
+    "La commande a été passée.",
+    "Die Bestellung wird morgen angelegt.",
+    "Wenn die Rechnung erstellt wurde, erhalten Sie eine E-Mail.",
+]
+KINDS = {"done": DONE, "not_done": NOT_DONE, "unsure": UNSURE, "question": QUESTION, None: NOTHING}
+
+
+@pytest.mark.parametrize(
+    ("answer", "kind"), [(answer, kind) for kind, answers in KINDS.items() for answer in answers]
+)
+def test_an_answer_is_read_as(answer, kind):
+    reading = read(answer)
+    assert reading.kind == kind
+    assert reading.sentence in answer
+    assert bool(reading.sentence) == (kind is not None)
+
+
+def test_it_gives_the_sentence_that_it_relied_on():
+    answer = "Thanks for waiting. Order **O-1** has been placed. Have a good day!"
+    assert read(answer) == Reading("done", "Order **O-1** has been placed.")
+
+
+def test_a_question_is_given_beside_a_claim():
+    reading = read("I couldn't find that item. Did you mean KB-7?")
+    assert (reading.kind, reading.question) == ("not_done", "Did you mean KB-7?")
+
+
+@pytest.mark.parametrize("filler", ["{", '"', "not ", "a, ", "„", "```", "kann ", " ", "<think>"])
+def test_megabytes_of_noise_are_got_through(filler):
+    assert read(filler * 300_000 + "\n").kind is None
