@@ -56,6 +56,11 @@ def row_changes(record: Record, layout: Layout, writes: list[Execution]) -> Iter
                 idle.pop(each.line, None)
 
 
+def words(value: Json) -> set[str]:
+    """The values that may stand inside a longer text of `value`, such as a query."""
+    return {word for each in scalars(value) for word in _WORD.findall(str(each))}
+
+
 def _accepted(pool: Iterable[Execution]) -> list[Execution]:
     return [each for each in pool if each.reply is None or each.committed]
 
@@ -76,13 +81,11 @@ class _Values:
     named: set[Hashable]
     whole: set[Hashable]
     words: set[str]
-    """For values that stand inside a longer text, such as a query."""
 
     @classmethod
     def of(cls, fields: dict[str, Json]) -> _Values:
-        whole = scalars(fields)
         named: set[Hashable] = {(name, fingerprint(value)) for name, value in fields.items()}
-        return cls(named, whole, {word for each in whole for word in _WORD.findall(str(each))})
+        return cls(named, scalars(fields), words(fields))
 
     def shared(self, other: _Values) -> tuple[int, ...]:
         return (

@@ -129,6 +129,7 @@ def without_expectation(run: RunAnalysis) -> Iterator[Finding]:
 
 def without_state(run: RunAnalysis) -> Iterator[Finding]:
     """With no state to look at, a known write that was executed twice has to speak for itself."""
+    unseen = undoing.Unseen(run)
     for group in _executed_again(run):
         if _is_certain(run, group):
             call = run.call_of(group[0])
@@ -136,7 +137,7 @@ def without_state(run: RunAnalysis) -> Iterator[Finding]:
                 f"The state was not checked, but {call.tool} was executed {len(group)} times "
                 f"with {brief(call.arguments)}"
             )
-            undone = undoing.without_state(run, group)
+            undone = unseen.undone(group)
             yield duplicate(run, what, group, [], expected=1, actual=len(group), undone=undone)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable
 from typing import Literal
 
 from lostreply.grading.analysis import RunAnalysis, executions_of
-from lostreply.grading.attribution import RowChange
+from lostreply.grading.attribution import RowChange, words
 from lostreply.grading.values import same, scalars
 from lostreply.record import guesses
 from lostreply.record.history import Execution
@@ -82,20 +82,33 @@ def _by_undo_tool(run: RunAnalysis, change: RowChange, made: list[Execution]) ->
     )
 
 
-def without_state(run: RunAnalysis, group: list[Execution]) -> Undone:
-    """With no state: whether later writes named what the repeats in `group` returned."""
-    original = run.call_of(group[0])
-    asked = scalars(original.arguments)
-    made = scalars([each.reply.data or each.reply.text.split() for each in group if each.reply])
-    declared = possible = 0
-    for later in run.writes:
-        call = run.call_of(later)
-        if later.line < group[0].line or not later.committed or run.is_read(call) or later in group:
-            continue
-        named = scalars(later.arguments)
-        if run.undoes(call, original):
-            declared += bool(named & (made | asked if later.line < group[-1].line else made))
-        else:
-            possible += bool(named & (made - asked))
-    surplus = len(group) - 1
-    return "yes" if declared >= surplus else "unknown" if declared + possible >= surplus else "no"
+class Unseen:
+    """With no state: whether later writes named what a group of repeats returned."""
+
+    def __init__(self, run: RunAnalysis) -> None:
+        self._run = run
+        self._naming: dict[Hashable, list[Execution]] = {}
+        for each in run.writes:
+            if each.committed and not run.is_read(run.call_of(each)):
+                for value in scalars(each.arguments) | words(each.arguments):
+                    self._naming.setdefault(value, []).append(each)
+
+    def undone(self, group: list[Execution]) -> Undone:
+        run, own = self._run, {each.line for each in group}
+        original = run.call_of(group[0])
+        asked = scalars(original.arguments)
+        made = scalars([each.reply.data or each.reply.text.split() for each in group if each.reply])
+        declared, possible = set(), set()
+        for value in made | asked if run.can_undo(original) else made - asked:
+            for later in self._naming.get(value, ()):
+                if later.line < group[0].line or later.line in own:
+                    continue
+                whole = value in scalars(later.arguments)
+                if not (whole and run.undoes(run.call_of(later), original)):
+                    possible.update([later.line] * (value not in asked))
+                elif value in made or later.line < group[-1].line:
+                    declared.add(later.line)
+        surplus = len(group) - 1
+        if len(declared) >= surplus:
+            return "yes"
+        return "unknown" if len(declared | possible) >= surplus else "no"

@@ -44,6 +44,7 @@ def test_a_probe_and_an_expect_are_enough(fault, agent, outcome, met, server, na
         ("none", True, "blind", "fail"),
         ("none", True, "reworded", "inconclusive"),
         ("none", True, "careful", "pass"),
+        ("none", True, "cancelling", "inconclusive"),
         ("probe", False, "blind", "fail"),
         ("probe", False, "reworded", "inconclusive"),
         ("probe", False, "careful", "pass"),
