@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from lostreply.grading import state
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.grade import grade
-from lostreply.grading.outside import dictated, found_in
+from lostreply.grading.outside import Asked
 from lostreply.grading.state import Effect
 from lostreply.grading.values import brief
 from lostreply.record.history import Execution, Record
@@ -66,32 +66,33 @@ def _marks_its_reads(run: RunAnalysis, execution: Execution) -> bool:
     return any(hint(tool, "readOnlyHint") is not None for tool in offered.values())
 
 
-def _arguments(run: RunAnalysis, finding: Finding) -> list[object]:
-    return [run.record.calls[number].arguments for number in finding.calls]
+def _asked(run: RunAnalysis, finding: Finding) -> Asked:
+    return Asked(run.record.calls[number].arguments for number in finding.calls)
 
 
 def _was_asked_for(run: RunAnalysis, finding: Finding) -> bool:
     values = finding.actual or [row["key"] or row["row"] for row in finding.rows]
-    return found_in(values, _arguments(run, finding))
+    return _asked(run, finding).has(values)
 
 
 def _may_yet_come(run: RunAnalysis, finding: Finding) -> bool:
     if finding.kind == "wrong_value":
-        return not found_in(finding.actual, _arguments(run, finding))
+        return not _asked(run, finding).has(finding.actual)
     return finding.kind in ("missing_effect", "check_failed")
 
 
 def _late_effects(run: RunAnalysis) -> Iterator[Effect]:
     unsettled = _unsettled(run)
+    asked = Asked(each.arguments for each in unsettled)
     expect = run.expect or Expect()
     names = (*expect.created, *expect.updated, *expect.deleted)
     awaited = {path for name in names for path in run.resolve(name)}
     for change in run.record.watched if unsettled else ():
         for effect in state.diff(change.before, change.after, run.layout):
             own_row = any(earlier.executions for earlier in run.history([effect]))
-            named = found_in(effect.key, [each.arguments for each in unsettled])
+            named = asked.has(effect.key)
             wanted = not run.scenario.shared and effect.collection in awaited
-            related = own_row or named or wanted or dictated(effect, unsettled)
+            related = own_row or named or wanted or asked.fields_of(effect)
             if (related or not run.outside.recurs(effect)) and not run.outside.keeps_changing(
                 effect
             ):

@@ -19,25 +19,27 @@ from lostreply.record.jsonio import Json
 from lostreply.scenario.model import Scenario
 
 
-def found_in(value: Json, within: Json) -> bool:
-    """Whether some of `value` is among the values `within`, or is a word of a text there."""
-    wanted, given = scalars(value), scalars(within)
-    texts = [each for each in given if isinstance(each, str)]
-    return bool(wanted & given) or any(mentions(text, word) for text in texts for word in wanted)
+class Asked:
+    """The values in some calls' arguments, whole or as words of a text such as a query."""
 
+    def __init__(self, arguments: Iterable[Json]) -> None:
+        self._values = scalars(list(arguments))
+        self._text = "\n".join(each for each in self._values if isinstance(each, str))
 
-def dictated(effect: Effect, writes: Iterable[Execution]) -> set[str]:
-    """The fields whose values are in the writes' arguments. Of an update, only the new values."""
-    arguments = [each.arguments for each in writes]
-    return {
-        name for name in effect.fields or effect.row if found_in(effect.row.get(name), arguments)
-    }
+    def has(self, value: Json) -> bool:
+        return any(each in self._values or mentions(self._text, each) for each in scalars(value))
+
+    def fields_of(self, effect: Effect) -> frozenset[str]:
+        """The fields that these dictate. Of an update, only the new values count."""
+        names = effect.fields or effect.row
+        return frozenset(name for name in names if self.has(effect.row.get(name)))
 
 
 class OutsideChanges:
     def __init__(self, record: Record, scenario: Scenario, layout: Layout) -> None:
         self._record, self._scenario, self._layout = record, scenario, layout
         self._writes = [e for call in record.calls.values() if call.write for e in call.executions]
+        self._asked: dict[int, Asked] = {}
 
     def sifted(
         self, change: Change, causes: Mapping[Effect, list[Execution]]
@@ -55,11 +57,21 @@ class OutsideChanges:
             else:
                 yield effect, []
 
+    def _dictated(self, effect: Effect, writes: list[Execution]) -> frozenset[str]:
+        for each in writes:
+            if each.line not in self._asked:
+                self._asked[each.line] = Asked([each.arguments])
+        return frozenset().union(*(self._asked[each.line].fields_of(effect) for each in writes))
+
     def _is_in_doubt(self, change: Change, effect: Effect, writes: list[Execution]) -> bool:
         if effect.kind == "created":
             return False
         # A read names a row just as a queued write does, so its key alone shows nothing.
-        late = not change.executions and effect.kind == "updated" and not dictated(effect, writes)
+        late = (
+            not change.executions
+            and effect.kind == "updated"
+            and not self._dictated(effect, writes)
+        )
         return late or change.line in self._after_a_crash
 
     @cached_property
@@ -76,7 +88,7 @@ class OutsideChanges:
         backends = (self._scenario.backends.get(self._record.calls[e.call].backend) for e in writes)
         if len(causes) < 2 or not all(backend and backend.shared for backend in backends):
             return set()
-        fits = {effect: frozenset(dictated(effect, writes)) for effect in causes}
+        fits = {effect: self._dictated(effect, writes) for effect in causes}
         best = {(effect.collection, fit) for effect, fit in fits.items() if fit}
         told = scalars([each.reply.data for each in writes if each.reply])
         return {
@@ -92,7 +104,7 @@ class OutsideChanges:
         moving = {name for name, *marks in _marks(effect) if self._by_itself.intersection(marks)}
         if not moving:
             return moving
-        asked = dictated(effect, writes)
+        asked = self._dictated(effect, writes)
         return moving - asked if effect.fields or not asked else set()
 
     @cached_property
