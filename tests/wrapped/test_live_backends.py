@@ -263,3 +263,28 @@ def test_run_id_keeps_trials_apart_on_one_store(desk, more):
         replayed = desk.cli("replay", "out", "--allow-shared")
         assert "'for ${RUN_ID}'" not in str(desk.stored()), replayed.stdout
         assert len(desk.stored()) > len(stored)
+
+
+@pytest.mark.parametrize(("text", "outcome"), [("${RUN_ID}", "pass"), ("for", "inconclusive")])
+async def test_runs_may_overlap_if_each_sees_only_its_own(scenario, tmp_path, text, outcome):
+    mine = {"text": "for ${RUN_ID}"}
+    backend = notes("notes.json", state={"tool": "find_notes", "arguments": {"text": text}})
+    shared = scenario(backend, expect={"created": {"notes": [mine]}})
+    runs = [Run(shared, tmp_path / "out") for _ in range(2)]
+    for run in runs:
+        await run.start()
+        async with run.client() as client:
+            await client.call("add_note", run.expand(mine))
+    assert [(await run.finish(SUCCESS)).outcome for run in runs] == [outcome] * 2
+
+
+@pytest.mark.parametrize(
+    ("habit", "outcome"), [("staged", ("inconclusive", "state_moving")), ("plain", ("pass",))]
+)
+async def test_a_settle_that_is_cut_short_fails_no_one(scenario, tmp_path, habit, outcome):
+    run = Run(scenario(shop(habit, settle="10m")), tmp_path / "out")
+    await run.start()
+    async with run.client() as client:
+        await client.call(*PLACE)
+    await run.conclude(SUCCESS, within=1.5)
+    assert summary(await run.finish()) == outcome
