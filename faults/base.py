@@ -66,7 +66,10 @@ class Context(Protocol):
         """The seconds that are left of the rule's `for`, if it has one."""
 
     def fire(self, **details: Json) -> None:
-        """Record that the fault took effect. Until this is called, the rule stays due."""
+        """Record that the fault took effect. Until this is called, the rule stays due.
+
+        If the call proves not to suit the fault, this raises, as `forward` may. Let that pass.
+        """
 
     async def earlier_answer(self, *, frozen: bool = False) -> Reply | None:
         """The backend's answer to this call from before the last write, if there is one.
@@ -76,6 +79,9 @@ class Context(Protocol):
 
     def earlier_success(self) -> tuple[JsonObject, Reply] | None:
         """The arguments and reply of this tool's latest successful execution."""
+
+    def withhold_task(self) -> None:
+        """If the backend answers with a task, have `forward` poll it and keep the handle back."""
 
     def defer(self, *, after_calls: int | None, delay: float | None) -> None:
         """Execute the call later: whichever of the two comes first, or else at the run's end."""

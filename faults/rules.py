@@ -37,14 +37,25 @@ class Rule:
     duration: float | None = None
     """The rule's `for`, in seconds."""
 
-    def selects(self, call: Call) -> bool:
-        """Whether the call fits all but `after`, which depends on the run so far."""
+    @property
+    def only_reads(self) -> bool:
+        """Whether it leaves a call that wrote alone."""
+        return self.fault.suits == "reads" and (self.fault.needs_past or not self.tool)
+
+    def selects(self, call: Call, *, may_read: bool = False, may_write: bool = True) -> bool:
+        """Whether the call fits all but `after`, which depends on the run so far.
+
+        The flags say what a call that is no declared read is taken for.
+        """
         if self.backend is not None and self.backend != call.backend:
             return False
         if self.tool:
             if not matches(call.tool, self.tool):
                 return False
-        elif self.fault.suits not in ("any", "writes" if call.write else "reads"):
+        elif self.fault.suits == "reads":
+            if call.write and not may_read:
+                return False
+        elif self.fault.suits == "writes" and not (call.write and (may_write or self.where)):
             return False
         return self.where is None or conditions.holds(self.where, call.arguments)
 

@@ -52,8 +52,12 @@ class Turn:
     """A rule's turn at one call."""
 
     rule: int
-    fault: Fault
+    definition: Rule
     random: Random
+
+    @property
+    def fault(self) -> Fault:
+        return self.definition.fault
 
 
 class Schedule:
@@ -62,6 +66,10 @@ class Schedule:
     def __init__(self, seed: int) -> None:
         self.rules: dict[int, Rule] = {}
         """The rules in force, by number."""
+        self.serves_past = False
+        """Whether any of them serves earlier answers."""
+        self.tells_reads_apart = False
+        """Whether any of them has to know, before a call is sent, if it reads."""
         self._seed = seed
         self._progress: list[_Progress] = []
         self._expires: int | None = None
@@ -90,12 +98,15 @@ class Schedule:
         known = self._may_match.get((backend, tool, write))
         if known is None:
             call = Call(0, tool, {}, write, backend)
-            known = any(replace(rule, where=None).selects(call) for rule in self.rules.values())
+            rules = (replace(rule, where=None) for rule in self.rules.values())
+            known = any(rule.selects(call, may_read=True) for rule in rules)
             if len(self._may_match) < _REMEMBERED_CALLS:
                 self._may_match[backend, tool, write] = known
         return known
 
-    def matching(self, call: Call, at: int) -> list[int]:
+    def matching(
+        self, call: Call, at: int, may_read: bool = False, may_write: bool = True
+    ) -> list[int]:
         """The rules that count this call."""
         if not self.rules or self._expired(at):
             return []
@@ -103,8 +114,15 @@ class Schedule:
             number
             for number, rule in self.rules.items()
             if (not rule.after or any(matches(tool, rule.after) for tool in self._succeeded))
-            and rule.selects(call)
+            and rule.selects(call, may_read=may_read, may_write=may_write)
         ]
+
+    def discount(self, matched: Iterable[int], *, wrote: bool) -> None:
+        """A rule with no `tool` counts what its fault suits, and this call has proved otherwise."""
+        for number in matched:
+            rule = self.rules.get(number)
+            if rule and not rule.tool and rule.fault.suits == ("reads" if wrote else "writes"):
+                self._progress[number].count -= 1
 
     def turn(self, matched: Iterable[int], at: int, *, counted: bool = False) -> Turn | None:
         """The rule that takes a call. It is `counted` if its `request` has been added."""
@@ -113,7 +131,7 @@ class Schedule:
                 if not counted:
                     self._count(progress := replace(progress))
                 if progress.due(at):
-                    return Turn(number, progress.rule.fault, self._random(progress, b"fault"))
+                    return Turn(number, progress.rule, self._random(progress, b"fault"))
         return None
 
     def remaining(self, rule: int, at: int) -> float | None:
@@ -147,6 +165,10 @@ class Schedule:
             twins[text] += 1
             self.rules[len(self._progress)] = rule
             self._progress.append(_Progress(rule, b"%s %d" % (text, twins[text])))
+        self.serves_past = any(rule.fault.needs_past for rule in self.rules.values())
+        self.tells_reads_apart = self.serves_past or any(
+            not rule.tool and rule.fault.suits != "any" for rule in self.rules.values()
+        )
 
     def _requested(self, event: events.Request) -> None:
         if event["tool"] not in self._succeeded:

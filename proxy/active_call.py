@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import functools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.client import BackendError
-from lostreply.proxy.core.call import CallMachine
+from lostreply.proxy.core.call import CallMachine, ToolCall
 from lostreply.proxy.core.commands import Command, Resume
 from lostreply.proxy.interceptors.base import Unfinished
 from lostreply.proxy.protocol import wire
@@ -16,7 +18,7 @@ from lostreply.proxy.protocol.channel import Channel, Listener, Session
 from lostreply.proxy.protocol.wire import Head, Message, key
 from lostreply.proxy.recorder import Recorder
 from lostreply.record import events
-from lostreply.record.calls import Reply
+from lostreply.record.calls import Reply, is_modern
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 _HELD_KEPT = 1000
 _TASKS_KEPT = 10_000
+_TASK_PATIENCE = 60.0
+"""For how many seconds a task's handle is kept back while the task runs."""
 
 Tasks = dict[Hashable, tuple["ActiveCall", int]]
 """By task id, the calls that a backend runs as tasks, each with its execution."""
@@ -40,9 +44,13 @@ class ActiveCall(Listener):
     recorder: Recorder
     """That of the run which admits it."""
     traceparent: Traceparent | None = None
+    on_unawaited: Callable[[ToolCall, int], None] | None = None
+    """Told of an execution's reply that came after its interceptors had stopped waiting."""
     in_batch = False
     """Whether it goes to the backend inside a batch, which another sends."""
     _executions: dict[int, _Execution] | None = None
+    _early_polls: tuple[Callable[[], None], ...] = ()
+    """Those that were answered while the interceptors still worked on the first."""
 
     def __init__(
         self, backend: RunningBackend, tasks: Tasks, message: Message, channel: Channel
@@ -66,16 +74,24 @@ class ActiveCall(Listener):
 
     def finish_task(self, execution: int, poll: Message, channel: Channel, *, nested: bool) -> None:
         """The answer to a poll has brought the result, and is where the reply goes out."""
-        self.channel = channel
-        self.carry_out(
-            self.machine.polled(now(), execution, poll, nested=nested, gone=channel.gone)
-        )
+        machine = self.machine
+        if machine.was_polled and machine.turn and not machine.is_resolved:
+            again = functools.partial(self.finish_task, execution, poll, channel, nested=nested)
+            self._early_polls += (again,)
+            return
+        self.channel, unawaited = channel, machine.is_resolved and not machine.was_polled
+        self.carry_out(machine.polled(now(), execution, poll, nested=nested, gone=channel.gone))
+        if unawaited and self.on_unawaited:
+            self.on_unawaited(machine, execution)
 
     def resolve(self, outcome: Outcome, refused: str | None = None) -> None:
         if self.channel.gone:
             self.machine.client_gone()
         usual_meta = self.backend.client.usual_meta
         self.carry_out(self.machine.resolved(now(), outcome, usual_meta, refused))
+        early, self._early_polls = self._early_polls, ()
+        for answer in early:
+            answer()
 
     def fail(self, text: str) -> None:
         if not self.machine.is_cancelled:
@@ -96,12 +112,40 @@ class ActiveCall(Listener):
                 raise Unfinished(None)
             if machine.late and machine.number not in state.deferred:
                 raise Unfinished(None)  # Another process has taken it.
+            if machine.state_before is None:
+                machine.state_before = state.state
             machine.executions = max(machine.executions, state.executions(machine.number))
             self.carry_out(machine.execute(now(), arguments, awaited=True))
         _, _, reply, final = await self._resumed(machine.executions)
+        if reply and reply.interim and machine.withholds_task and not machine.late:
+            reply, final = await self._see_task_through(reply)
         if reply is None or not final:
             raise Unfinished(reply)
         return reply
+
+    async def _see_task_through(self, handle: Reply) -> tuple[Reply | None, bool]:
+        """Poll in the agent's place. If no result comes of that, the agent gets the handle."""
+        machine, execution = self.machine, handle.execution or 0
+        if not (task := wire.task_in(handle.result or {})):
+            return handle, False
+        nested = is_modern(machine.protocol)
+        method, params = "tasks/get" if nested else "tasks/result", {"taskId": task["taskId"]}
+        with contextlib.suppress(TimeoutError, BackendError):
+            async with asyncio.timeout(_TASK_PATIENCE):
+                while task.get("status") != "input_required":
+                    answer = await self.backend.client.exchange(method, params, None)
+                    if wire.ends_task(answer, nested=nested):
+                        *commands, last = machine.fetched(now(), execution, answer, nested=nested)
+                        self.carry_out(commands)
+                        assert last[0] == "resume"
+                        return last[2], last[3]
+                    task = wire.member(answer.body, "result")
+                    if task.get("status") != "working":
+                        break
+                    interval = task.get("pollIntervalMs")
+                    await asyncio.sleep(interval / 1000 if type(interval) is int else 0.1)
+        self._follow(execution, key(params["taskId"]))
+        return handle, False
 
     async def _resumed(self, execution: int) -> Resume:
         assert self._executions is not None
@@ -211,7 +255,10 @@ class _Execution(Listener):
             self._call.channel.relay(message)
 
     def reply(self, message: Message) -> None:
-        self._call.reply(message, self._number)
+        call, unawaited = self._call, self.resumed.done()
+        call.reply(message, self._number)
+        if unawaited and call.on_unawaited and not message.failure:
+            call.on_unawaited(call.machine, self._number)
 
     def resume(self, command: Resume) -> None:
         if not self.resumed.done():

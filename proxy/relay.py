@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from lostreply.proxy.active_call import ActiveCall, LateCall, Traceparent
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.core.admission import Admission, Refusal
-from lostreply.proxy.core.call import CallMachine
+from lostreply.proxy.core.call import CallMachine, ToolCall
 from lostreply.proxy.core.life_cycle import Phase
 from lostreply.proxy.interceptors.base import Interceptor, Unfinished
 from lostreply.proxy.protocol import wire
@@ -46,6 +46,8 @@ class Relay:
         self.over_budget = asyncio.Event()
         self.successor: Callable[[], Awaitable[object]] | None = None
         """Starts the name's next run, which then takes over, if there is to be one."""
+        self.answered_unawaited: Callable[[ToolCall, int], Coroutine[Any, Any, None]] | None = None
+        """What to do when an execution is answered after its interceptors have finished."""
         self.tasks: set[asyncio.Task[object]] = set()
         self._state, self._backends = recorder.state, backends
         self._prepare_run, self._traceparent = prepare, traceparent
@@ -143,7 +145,12 @@ class Relay:
         result = wire.for_protocol(_text_result(text, failed=not valid), usual_meta, modern=modern)
         call.answer_unrecorded(wire.result(call.id, result))
 
+    def _unawaited(self, call: ToolCall, execution: int) -> None:
+        if self.answered_unawaited and self._state.phase is _SERVING:
+            self.spawn(self.answered_unawaited(call, execution))
+
     async def _intercept(self, call: ActiveCall) -> None:
+        call.on_unawaited = self._unawaited
         try:
             try:
                 outcome: Outcome | None = await self._forward(call, 0, None)

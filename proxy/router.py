@@ -12,6 +12,7 @@ from lostreply.proxy.protocol.channel import Channel, Listener, Session, SplitBa
 from lostreply.proxy.protocol.wire import Message, key
 from lostreply.proxy.recorder import Recorder
 from lostreply.proxy.relay import Relay
+from lostreply.proxy.tasks import Poll, Subscription
 from lostreply.record import events
 from lostreply.record.clock import now
 
@@ -84,10 +85,11 @@ class Router:
         if method == "initialize":
             return _Opening(self, channel, message)
         if method in ("tasks/get", "tasks/result") and key(params.get("taskId")) in self.tasks:
-            return _Poll(self, channel, message)
-        listener = Listener(channel, message.id)
-        wanted = wire.member(params, "notifications")
-        if method == "subscriptions/listen" and wanted.get("toolsListChanged"):
+            return Poll(self.tasks, channel, message)
+        if method != "subscriptions/listen":
+            return Listener(channel, message.id)
+        listener = Subscription(self.tasks, channel, message)
+        if wire.member(params, "notifications").get("toolsListChanged"):
             self.backend.subscribers[listener] = None
         return listener
 
@@ -178,25 +180,3 @@ class _Listing(_Watching):
             if shown != page:
                 message = message.changed(result=result | {"tools": shown})
         self.channel.reply(message)
-
-
-class _Poll(_Watching):
-    """A question about a task. The answer that holds its result finishes the call."""
-
-    _taken_over = False
-
-    def reply(self, message: Message) -> None:
-        status = wire.member(message.body, "result")
-        nested = self._request.method == "tasks/get"
-        done = not message.failure and (not nested or "result" in status or "error" in status)
-        task = key(self._request.params.get("taskId"))
-        if done and (followed := self._router.tasks.pop(task, None)):
-            self._taken_over = True
-            call, execution = followed
-            call.finish_task(execution, message, self.channel, nested=nested)
-        else:
-            self.channel.reply(message)
-
-    def end(self) -> None:
-        if not self._taken_over:
-            self.channel.end()

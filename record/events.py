@@ -16,6 +16,10 @@ from lostreply.record.release import VERSION
 Owner = Literal["agent", "backend", "environment", "budget"]
 NoReply = Literal["silence", "disconnect", "session_lost", "broken_frame"]
 
+Kind = Literal["watched", "guessed_read"]
+"""How the rules treat a call that may write: by what the probe shows, or as a read."""
+Ground = Literal["declared", "observed", "guessed"]
+
 
 class _OfRun(TypedDict):
     at: int
@@ -46,6 +50,7 @@ class Header(_OfRun, RunFacts):
     event: Literal["run"]
     version: int
     lostreply: str
+    aim: NotRequired[Literal["call"]]
     name: NotRequired[str]
     file: NotRequired[str]
 
@@ -55,6 +60,7 @@ def header(at: int, name: str | None, file: str | None, **facts: Unpack[RunFacts
     event = cast(
         Header, {"event": "run", "at": at, "version": version, "lostreply": VERSION, **facts}
     )
+    event["aim"] = "call"
     if name:
         event["name"] = name
     if file:
@@ -206,6 +212,7 @@ class Request(_OfCall):
     session: NotRequired[str]
     traceparent: NotRequired[str]
     matched: NotRequired[Sequence[int]]
+    kind: NotRequired[Kind]
 
 
 def request(
@@ -221,6 +228,7 @@ def request(
     session: str | None = None,
     traceparent: str | None = None,
     matched: Sequence[int] = (),
+    kind: Kind | None = None,
 ) -> Request:
     event: Request = {
         "event": "request",
@@ -241,6 +249,8 @@ def request(
         event["traceparent"] = traceparent
     if matched:
         event["matched"] = matched
+    if kind:
+        event["kind"] = kind
     return event
 
 
@@ -297,6 +307,16 @@ def unanswered(at: int, call: int, execution: int, why: str) -> Execute:
     return {"event": "execute", "at": at, "call": call, "execution": execution, "failure": why}
 
 
+class Effect(_OfCall):
+    event: Literal["effect"]
+    execution: int
+    changed: bool
+
+
+def effect(at: int, call: int, execution: int, *, changed: bool) -> Effect:
+    return {"event": "effect", "at": at, "call": call, "execution": execution, "changed": changed}
+
+
 class Made(TypedDict, total=False):
     """A reply that the proxy made, and why, if the call was refused."""
 
@@ -342,14 +362,18 @@ def cancel(at: int, call: int) -> Cancel:
 class Reservation(_OfCall):
     event: Literal["reserve", "release"]
     rule: int
+    spared: NotRequired[Ground]
 
 
 def reserve(at: int, call: int, rule: int) -> Reservation:
     return {"event": "reserve", "at": at, "call": call, "rule": rule}
 
 
-def release(at: int, call: int, rule: int) -> Reservation:
-    return {"event": "release", "at": at, "call": call, "rule": rule}
+def release(at: int, call: int, rule: int, spared: Ground | None = None) -> Reservation:
+    event: Reservation = {"event": "release", "at": at, "call": call, "rule": rule}
+    if spared:
+        event["spared"] = spared
+    return event
 
 
 class Firing(TypedDict):
@@ -427,6 +451,6 @@ Event = (
         | Problem
         | End
     )
-    | (Request | Dispatch | Execute | Deliver | Cancel)
+    | (Request | Dispatch | Execute | Effect | Deliver | Cancel)
     | (Reservation | Fault | Defer | ToolChange | Primed)
 )

@@ -7,6 +7,7 @@ inconclusive. What passes or fails it is declared or observed.
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 # What a tool does, from its name
 
@@ -34,6 +35,23 @@ REMOVING_VERBS = ("cancel", "delete", "remove", "void")
 """The first word of a tool with which a scripted agent removes a copy."""
 LISTING_PREFIX = "(list|get|read)_(all_)?"
 """What comes before the noun in the name of a tool that lists such things."""
+
+# What a call does, from a statement in its arguments
+
+_STATEMENT_ARGUMENT = re.compile("sql|query|statement|cypher|graphql|command|method|action")
+"""A word in the name of an argument that holds a statement, or of a tool that runs one."""
+_STATEMENT_START = r"(?is)(?:\s|\(|--[^\n]*+|/\*.*?\*/)*+"
+_READING_STATEMENT = re.compile(
+    _STATEMENT_START
+    + r"(?:(?:select|with|show|describe|explain|match|query|get|list)\b|pragma[^=]*$)"
+)
+"""How a statement starts that only looks, unless a writing one follows."""
+_WRITING_STATEMENT = re.compile(
+    r"(?i)\b(?:insert|into|(?<!for )update|delete|replace(?!\s*\()|merge|upsert|create|alter|drop"
+    r"|truncate|set|mutation|post|put|patch)\b"
+)
+"""A keyword of a statement that changes something."""
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`")
 
 # What a field or an argument is, from its name
 
@@ -141,6 +159,19 @@ def sounds_like_a_read(name: str) -> bool:
     verbs = [part.lower() for part in parts]
     changes = any(_WRITING.fullmatch(verb) or _UNDOING.fullmatch(verb) for verb in verbs)
     return not changes and any(map(_READING.fullmatch, verbs[:2]))
+
+
+def statement_reads(tool: str, arguments: Mapping[str, object]) -> bool | None:
+    """Whether the statement that a call holds, such as SQL, only reads. None if it holds none."""
+    found = None
+    for name, text in arguments.items():
+        names = words(name) + (words(tool) if len(arguments) == 1 else [])
+        if isinstance(text, str) and any(map(_STATEMENT_ARGUMENT.fullmatch, names)):
+            if _WRITING_STATEMENT.search(_QUOTED.sub("", text)):
+                return False
+            if _READING_STATEMENT.match(text):
+                found = True
+    return found
 
 
 def sounds_like_a_write(name: str) -> bool:

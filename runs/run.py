@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import os
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,6 +22,7 @@ from lostreply.proxy.core.state import RunState
 from lostreply.proxy.interceptors.capture import CaptureInterceptor
 from lostreply.proxy.interceptors.fault import FaultInterceptor
 from lostreply.proxy.interceptors.late_commit import LateCommitInterceptor
+from lostreply.proxy.interceptors.observe import ObserveInterceptor
 from lostreply.proxy.interceptors.prime import PrimeInterceptor
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.recorder import Recorder
@@ -105,7 +106,8 @@ class Run:
             redactor.on_hash = self._store.keep_original if self._store else lambda *_: None
         secrets.teach(redactor, scenario, document, self.variables, tuple(tokens))
         replicated = any(backend.replica for backend in scenario.backends.values())
-        state = self._state = RunState(seed, keep_writes=replicated)
+        by_call = replays is None or "aim" in replays
+        state = self._state = RunState(seed, keep_writes=replicated, aims_by_call=by_call)
         self.changes: Changes = after.changes if after else changes or Changes()
         self._cork: Cork = after._cork if after else Cork()
         recorder = Recorder(self.folder, state, redactor, self._cork, self.changes, self._store)
@@ -125,18 +127,20 @@ class Run:
             connection.on_problem = recorder.problem
 
         admission = Admission(state, limit=scenario.limits.calls, reports=scenario.report_outcome)
-        capture = CaptureInterceptor(recorder, backends, partial(differs, scenario))
+        changed = partial(differs, scenario)
+        capture = CaptureInterceptor(recorder, backends, changed)
         phases = self._phases = Phases(scenario, self.out, backends, recorder, capture)
         traceparent = feed.traceparent if feed else None
         relay = Relay(recorder, backends, admission, self.open, phases.prepare, traceparent)
         late = LateCommitInterceptor(recorder, relay.execute_late, relay.spawn, timed=not replays)
         fault = FaultInterceptor(recorder, backends, self._canary, late.defer)
         prime = PrimeInterceptor(recorder, backends)
-        relay.intercept_with([late, fault, *interceptors, prime, capture])
+        observe = ObserveInterceptor(recorder, backends, capture.capture, changed)
+        relay.intercept_with([late, fault, *interceptors, prime, observe, capture])
+        relay.answered_unawaited = observe.answered_unawaited
         self._relay, self._late = relay, late
         self._concluding = asyncio.Lock()
         self._switched_off: bool = after._switched_off if after else False
-        self._take_for_reads(scenario.faults)
         if after:
             phases.carry_on_from(after._phases)
         else:
@@ -295,14 +299,9 @@ class Run:
         self._take_up_rules()
 
     def _take_up_rules(self) -> None:
-        self._take_for_reads(self._state.rules)
         if self._phases.only_relays:
             self._phases.only_relays = False
             self._state.step("first_rules")
-
-    def _take_for_reads(self, rules: Sequence[JsonObject]) -> None:
-        for backend in self._backends.values() if rules else ():
-            backend.tools.take_for_reads(rules)
 
     def switch_faults(self, *, on: bool) -> None:
         """While they are off, the rules count no call and keep their place."""

@@ -12,6 +12,7 @@ from lostreply.grading import state
 from lostreply.grading.tools import parameters
 from lostreply.proxy.core.tools import Tools
 from lostreply.proxy.protocol.wire import member
+from lostreply.record import guesses
 from lostreply.record.calls import matches
 from lostreply.record.errors import InputError, nearest, unknown
 from lostreply.record.jsonio import JsonObject
@@ -105,7 +106,7 @@ def _backend(scenario: Scenario, name: str, node: Node, found: Survey) -> Iterat
     kinds.learn(list(tools.values()))
     for index, step in enumerate(backend.prime):
         hint = member(tools.get(step.tool, {}), "annotations").get("readOnlyHint")
-        if hint is False and kinds.is_write(step.tool):
+        if hint is False and kinds.may_write(step.tool, step.arguments):
             text = f"{step.tool} says that it writes, and it would run before each write."
             yield Remark(node.at("prime", index).where, f"{text} List only reads here.")
     for inner, probe in backend.probes.items():
@@ -143,15 +144,22 @@ def _rule(scenario: Scenario, rule: Rule, node: Node, found: Survey) -> Iterator
     goal = rule.document().get("goal")
     if goal := goal.get("tool") if isinstance(goal, dict) else goal:
         yield from _globs([goal], node.at("goal"), everything)
-    writes: dict[str, bool] = {}
+    offered: set[str] = set()
+    suited: set[str] = set()
     for name in names:
         tools = Tools(scenario.backends[name])
         tools.learn(list(found.tools[name].values()))
-        writes |= {tool["name"]: tools.is_write(tool["name"]) for tool in tools.visible()}
+        for tool in (each["name"] for each in tools.visible()):
+            offered.add(tool)
+            reads = tools.facts(tool).reads
+            if reads is not True:
+                suited.add("writes")
+            if reads or not tools.declared_write(tool, {}):
+                shown = reads or tools.probed or guesses.sounds_like_a_read(tool)
+                suited.update(["reads"] if shown else [])
     never = f"this {rule.fault.name} rule can never fire"
-    if rule.tool and not misspelt and not any(matches(tool, rule.tool) for tool in writes):
+    if rule.tool and not misspelt and not any(matches(tool, rule.tool) for tool in offered):
         yield Remark(node.at("tool").where, f"{never}: its tools are all hidden. Name another.")
-    suited = {"reads" if not write else "writes" for write in writes.values()}
     if not rule.tool and rule.fault.suits not in ("any", *suited):
         yield Remark(
             node.where,

@@ -45,7 +45,7 @@ class Replica:
         async with self._lock:
             if self._refused or version < self._applied:
                 return None
-            if not self._first.tools.declared_read(call.tool) and call.write:
+            if call.write:
                 return None
             try:
                 if not self._apart and not await self._prove_apart(call):

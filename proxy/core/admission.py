@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from lostreply.proxy.core import aim
 from lostreply.proxy.core.call import ToolCall
 from lostreply.proxy.core.state import RunState
 from lostreply.proxy.core.tools import REPORT_OUTCOME, Tools
+from lostreply.record.calls import matches
+
+if TYPE_CHECKING:
+    from lostreply.faults.schedule import Schedule
 
 Refusal = Literal["limit", "hidden", "vanished"]
 Handling = Literal["send", "intercept", "report"] | Refusal
@@ -37,24 +42,51 @@ class Admission:
             return "report"
         schedule = None if notification else state.schedule
         if not call.continues:
-            call.number, call.write = state.calls + 1, tools.is_write(tool)
+            call.number, call.write = state.calls + 1, tools.may_write(tool, call.arguments)
             if self.limit is not None and call.number > self.limit:
                 return "limit"
             if tools.hides and tools.forbidden(tool):
                 return "hidden"
             if state.rules and state.tool_changes(at).get((call.backend, tool), {}) is None:
                 return "vanished"
-            if schedule and schedule.may_match(call.backend, tool, call.write):
-                call.matched = schedule.matching(call.as_call(), at)
+            if schedule:
+                self._match(call, tools, schedule, at)
         if schedule and call.matched:
-            call.turn = schedule.turn(call.matched, at, counted=call.continues)
+            rules = rules_in_turn(call, schedule) if call.kind else call.matched
+            call.turn = schedule.turn(rules, at, counted=call.continues)
         if not notification:  # With no reply, there is nothing to intercept.
             for is_due in self.due:
                 if is_due(call):
                     return "intercept"
         return "send"
 
+    def _match(self, call: ToolCall, tools: Tools, schedule: Schedule, at: int) -> None:
+        state = self._state
+        if call.write and (state.has_state or schedule.tells_reads_apart):
+            if state.aims_by_call:
+                aim.classify(call, tools, state)
+            elif tools.facts(call.tool).reads is None:
+                call.write = not _named_by_stale_rule(call.tool, schedule)
+        if schedule.may_match(call.backend, call.tool, call.write):
+            may_read = call.kind is not None and aim.may_read(call, tools)
+            may_write = call.kind != "guessed_read"
+            call.matched = schedule.matching(call.as_call(), at, may_read, may_write)
+
     def is_passthrough(self, call: ToolCall, tools: Tools, at: int) -> bool:
         """Whether the call is sure to be sent as it is, whatever calls are admitted before it."""
         handling = self.decide(call, tools, at, notification=False)
         return handling == "send" and not call.matched and self.limit is None
+
+
+def rules_in_turn(call: ToolCall, schedule: Schedule) -> list[int]:
+    """Rules that need a read come last, as they execute a call to find out if it is one."""
+    rules = [number for number in call.matched if number in schedule.rules]
+    if call.kind == "watched":
+        rules.sort(key=lambda number: schedule.rules[number].only_reads)
+    return rules
+
+
+def _named_by_stale_rule(tool: str, schedule: Schedule) -> bool:
+    """In a record without `aim`, that made all of the tool's calls reads."""
+    stale = (rule for rule in schedule.rules.values() if rule.fault.needs_past)
+    return matches(tool, (glob for rule in stale for glob in rule.tool if glob.strip("*")))

@@ -18,7 +18,7 @@ from lostreply.proxy.protocol.channel import Channel
 from lostreply.proxy.protocol.wire import Head, Message
 from lostreply.record import events
 from lostreply.record.calls import Call, Reply, is_interim, is_modern
-from lostreply.record.jsonio import JsonObject
+from lostreply.record.jsonio import Json, JsonObject
 
 if TYPE_CHECKING:
     from lostreply.faults.base import Outcome
@@ -30,6 +30,12 @@ class ToolCall:
 
     number = 0
     write = True
+    """Whether it may write: it is no declared read."""
+    kind: events.Kind | None = None
+    changed: bool | None = None
+    """Whether the probe saw it change the state. None until that is known."""
+    state_before: Json = None
+    """The state on record when it was first sent."""
     matched: Sequence[int] = ()
     """The rules that count it."""
     turn: Turn | None = None
@@ -38,6 +44,8 @@ class ToolCall:
     """Whether that rule's fault has taken effect."""
     continues = False
     """Whether it brings the input that an earlier request of the same call was asked for."""
+    withholds_task = False
+    """Whether the agent is to get no handle if the backend starts a task, until that is done."""
     late = False
     """Whether this is a late commit, for which no agent waits."""
 
@@ -49,7 +57,7 @@ class ToolCall:
     def go_on_with(self, request: events.Request) -> None:
         self.continues, self.number, self.write = True, request["call"], request["write"]
         self.arguments, self.protocol = request["arguments"], request["protocol"]
-        self.matched = request.get("matched", ())
+        self.matched, self.kind = request.get("matched", ()), request.get("kind")
 
     def as_call(self) -> Call:
         return Call(self.number, self.tool, self.arguments, self.write, self.backend, self.protocol)
@@ -68,7 +76,12 @@ class CallMachine(ToolCall):
     _awaited: frozenset[int] = frozenset()
     _replies: tuple[tuple[Reply, Message], ...] = ()
     """What interceptors have been handed."""
-    _polled = False
+    was_polled = False
+    is_resolved = False
+    _shown: Reply | None = None
+    """What the agent was told in place of the result."""
+    _lost = False
+    """Whether the result was lost on its way, and so can still be fetched."""
     _task: JsonObject | None = None
     """The task's status, where the reply goes out inside the answer to a poll."""
 
@@ -101,6 +114,7 @@ class CallMachine(ToolCall):
                 session.id,
                 trace if type(trace) is str else None,
                 self.matched,
+                self.kind,
             )
             recorded = (request,)
         if self.turn:
@@ -142,13 +156,13 @@ class CallMachine(ToolCall):
             interim = is_interim(result)
             rejected = self.tools.error_when is not None and self.tools.rejects(Reply(result))
             event = events.answered(at, self.number, execution, result, rejected, interim)
-            if interim and execution == self._first and not (self.late or self._polled):
-                task = result.get("taskId") or wire.member(result, "task").get("taskId")
-                if task is not None:
+            if interim and execution == self._first and (task := wire.task_in(result)):
+                kept = self.withholds_task and execution in self._awaited
+                if not (self.late or self.was_polled or kept):
                     handle = self._relayed(at, execution, message, True, True, event)
-                    return [("follow_task", execution, wire.key(task)), *handle]
+                    return [("follow_task", execution, wire.key(task["taskId"])), *handle]
         if execution not in self._awaited:
-            return self._relayed(at, execution, message, interim, self._polled, event)
+            return self._relayed(at, execution, message, interim, self.was_polled, event)
         self._awaited -= {execution}
         error = wire.error_in(holder) if message.failure else event.get("error")
         reply = Reply(event.get("result"), error, "rejected" in event, execution)
@@ -160,11 +174,29 @@ class CallMachine(ToolCall):
         self, at: int, execution: int, message: Message, *, nested: bool, gone: bool
     ) -> list[Command]:
         """A poll has brought the task's result, which may be `nested` in the task's status."""
-        self.id, self.gone, self._polled, status = message.id, gone, True, None
+        again, self.was_polled = self.was_polled, True
+        self.id, self.gone, status = message.id, gone, None
         if nested:
             status = wire.member(message.body, "result")
             self._task = {k: v for k, v in status.items() if k not in ("result", "error")}
-        return self.replied(at, execution, message, status)
+        if not again:
+            return self.replied(at, execution, message, status)
+        if self._shown:  # A task's final status never changes.
+            return [("deliver", self._made(self._shown, {})[0], None, True)]
+        if self._lost:
+            self._lost = gone
+            return self._relayed(at, execution, message, False, True)
+        return [("deliver", message, None, True)]
+
+    def fetched(self, at: int, execution: int, answer: Message, *, nested: bool) -> list[Command]:
+        """The proxy's own poll has brought the result of a task whose handle it has kept back."""
+        handle = self._replies[-1][1]
+        self._awaited |= {execution}
+        status = wire.member(answer.body, "result") if nested else None
+        commands = self.replied(at, execution, answer, status)
+        # If no fault comes of it, the agent gets the handle, and polls for this result itself.
+        self._replies = (*self._replies[:-1], (self._replies[-1][0], handle))
+        return commands
 
     def resolved(
         self, at: int, outcome: Outcome, usual_meta: JsonObject, refused: str | None = None
@@ -172,6 +204,7 @@ class CallMachine(ToolCall):
         """The interceptors, or admission, have decided what the agent gets."""
         from lostreply.faults.base import BrokenFrame, Disconnect, SessionLost, Silence
 
+        self.is_resolved, self._lost = True, self.gone or not isinstance(outcome, Reply)
         if self.is_cancelled and self.faulted:
             return []
         match outcome:
@@ -190,6 +223,10 @@ class CallMachine(ToolCall):
             if outcome is reply and reply.execution:
                 return self._relayed(at, reply.execution, message, reply.interim, True)
         message, content = self._made(outcome, usual_meta)
+        if outcome.status:
+            self._lost = True
+        elif self.was_polled and not self._lost:
+            self._shown = Reply(content.get("result"), content.get("error"))
         if refused:
             content["refused"] = refused
         # An edited success hides nothing by its progress.

@@ -1,8 +1,10 @@
-"""The backends' earlier answers, for faults that serve or imitate them."""
+"""What the backends' earlier calls did and answered, for faults that go by that."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 from lostreply.record import events
 from lostreply.record.calls import Call, Reply
@@ -28,27 +30,64 @@ class Past:
         self._answers: dict[tuple[str, str, bytes], dict[int, _Answer]] = {}
         self._wrote: dict[int, None] = {}
         """The latest calls that wrote: a second execution of one makes no new version."""
+        self._seen: dict[tuple[str, str, bytes], bool] = {}
+        """By what was asked, whether the probe ever saw it change the state."""
+        self._watched: dict[tuple[int, int], tuple[events.Request, JsonObject, events.Execute]] = {}
+        """The executions whose effect is not known yet."""
+        self._counted: dict[int, None] = {}
+        """The latest calls whose effect is known."""
 
     def executed(
         self, request: events.Request, dispatch: events.Dispatch | None, event: events.Execute
     ) -> None:
-        if (result := event.get("result")) is None:
+        arguments = dispatch.get("arguments") if dispatch else None
+        arguments = request["arguments"] if arguments is None else arguments
+        backend, tool, result = request.get("backend", ""), request["tool"], event.get("result")
+        kind = request.get("kind")
+        if kind == "watched":
+            self._watched[event["call"], event["execution"]] = (request, arguments, event)
+            _trim(self._watched, _READS_KEPT)
+        if result is None:
             return
-        backend, tool, arguments = request.get("backend", ""), request["tool"], request["arguments"]
-        if dispatch and "arguments" in dispatch:
-            arguments = dispatch["arguments"]
-        if not request["write"]:
+        if not request["write"] or kind == "guessed_read":
             self.read(backend, tool, arguments, event)
-        if result.get("isError") or "rejected" in event:
-            return
-        self._successes[backend, tool] = (arguments, result)
-        if request["write"]:
-            self.version[backend] += request["call"] not in self._wrote
-            self._wrote[request["call"]] = None
-            if len(self._wrote) > _WRITES_KEPT:
-                del self._wrote[next(iter(self._wrote))]
-            if self._keep_writes:
-                self.writes.setdefault(backend, []).append((tool, arguments))
+        if _succeeded(event):
+            self._successes[backend, tool] = (arguments, result)
+            if request["write"] and not kind:
+                self._written(request, arguments)
+
+    def observed(self, effect: events.Effect) -> tuple[Sequence[int], bool] | None:
+        """For a call's first effect: the rules that counted the call, and whether it is a write."""
+        if (found := self._watched.pop((effect["call"], effect["execution"]), None)) is None:
+            return None
+        request, arguments, event = found
+        backend, tool = request.get("backend", ""), request["tool"]
+        asked = (backend, tool, canonical(arguments))
+        wrote = effect["changed"] or self._seen.get(asked, False)
+        if wrote or _succeeded(event):
+            self._seen[asked] = wrote
+            _trim(self._seen, _READS_KEPT)
+        if effect["changed"]:
+            self._written(request, arguments)
+        elif not wrote and "result" in event:
+            self.read(backend, tool, arguments, event)
+        if effect["call"] in self._counted:
+            return None
+        self._counted[effect["call"]] = None
+        _trim(self._counted, _WRITES_KEPT)
+        return request.get("matched", ()), wrote
+
+    def wrote(self, call: Call) -> bool | None:
+        """Whether the same call has been seen to change the state. None if it was never seen."""
+        return self._seen.get((call.backend, call.tool, canonical(call.arguments)))
+
+    def _written(self, request: events.Request, arguments: JsonObject) -> None:
+        backend = request.get("backend", "")
+        self.version[backend] += request["call"] not in self._wrote
+        self._wrote[request["call"]] = None
+        _trim(self._wrote, _WRITES_KEPT)
+        if self._keep_writes:
+            self.writes.setdefault(backend, []).append((request["tool"], arguments))
 
     def read(self, backend: str, tool: str, arguments: JsonObject, answer: _Answer) -> None:
         read = (backend, tool, canonical(arguments))
@@ -56,8 +95,7 @@ class Past:
         answers[self.version.get(backend, 0)] = answer
         if len(answers) > _ANSWERS_KEPT:
             del answers[list(answers)[1]]  # The first stays, for a rule that is frozen.
-        if len(self._answers) > _READS_KEPT:
-            del self._answers[next(iter(self._answers))]
+        _trim(self._answers, _READS_KEPT)
 
     def answer(self, call: Call, version: int) -> Reply | None:
         """The latest answer to this read that was given at `version` or before."""
@@ -69,3 +107,12 @@ class Past:
         """The arguments and reply of this tool's latest successful execution."""
         found = self._successes.get((call.backend, call.tool))
         return (found[0], Reply(found[1])) if found else None
+
+
+def _succeeded(event: events.Execute) -> bool:
+    return "result" in event and not (event["result"].get("isError") or "rejected" in event)
+
+
+def _trim(latest: dict[Any, Any], kept: int) -> None:
+    if len(latest) > kept:
+        del latest[next(iter(latest))]

@@ -21,7 +21,11 @@ _OPEN_KEPT = 10_000
 
 
 class RunState:
-    def __init__(self, seed: int = 0, *, keep_writes: bool = False) -> None:
+    def __init__(
+        self, seed: int = 0, *, keep_writes: bool = False, aims_by_call: bool = True
+    ) -> None:
+        self.aims_by_call = aims_by_call
+        """False in the replay of a record without `aim`, whose faults went by the tool alone."""
         self.phase = Phase.UNOPENED
         self.recording = False
         """Whether the record has been opened and has not ended."""
@@ -41,13 +45,16 @@ class RunState:
         self.has_state = False
         self.state: Json = None
         """What the probes last read."""
+        self.changed_by: set[int] = set()
+        """The calls that may have made its latest change."""
         self.running_writes: set[tuple[int, int]] = set()
         self.uncaptured_writes: set[tuple[int, int]] = set()
         self.past = Past(keep_writes=keep_writes)
         self._tool_changes: dict[tuple[str, str], JsonObject | None] = {}
         self._schedule: Schedule | None = None
         self._unrecorded = False
-        self._awaiting_input: dict[bytes, int] = {}
+        self._awaiting_input: dict[int, bytes] = {}
+        """By call, its backend, its tool and the `requestState` that it was given."""
         self._seed = seed
 
     def step(self, step: Step) -> None:
@@ -88,8 +95,19 @@ class RunState:
 
     def take_continued(self, backend: str, tool: str, params: JsonObject) -> events.Request | None:
         """The call that a request goes on with, if it brings input that was asked for."""
-        waiting = canonical([backend, tool, params.get("requestState")])
-        return self.open.get(self._awaiting_input.pop(waiting, 0))
+        token, arguments = params.get("requestState"), params.get("arguments") or {}
+        asked = canonical([backend, tool, token])
+        waiting = [
+            self.open[number]
+            for number, each in self._awaiting_input.items()
+            if each == asked and number in self.open
+        ]
+        # A server need give no `requestState`, or may give each call the same one.
+        same = [each for each in waiting if each["arguments"] == arguments]
+        found = next(iter(same or (waiting if token is not None else ())), None)
+        if found:
+            del self._awaiting_input[found["call"]]
+        return found
 
     def fold(self, added: Iterable[Event]) -> None:
         for event in added:
@@ -132,7 +150,7 @@ class RunState:
             if result.get("resultType") != "input_required":
                 return  # A task, which is still running.
             asked = [request.get("backend", ""), request["tool"], result.get("requestState")]
-            self._awaiting_input[canonical(asked)] = number
+            self._awaiting_input[number] = canonical(asked)
             if len(self._awaiting_input) > _OPEN_KEPT:
                 del self._awaiting_input[next(iter(self._awaiting_input))]
         elif self._schedule and "failure" not in event:
@@ -156,6 +174,11 @@ class RunState:
                 self.state = event["state"] if initial else applied(self.state, event["edits"])
                 self.has_state = True
                 self.uncaptured_writes.clear()
+                if event.get("edits"):
+                    self.changed_by = {call for call, _ in event["executions"]}
+            case "effect":
+                if (found := self.past.observed(event)) and self._schedule:
+                    self._schedule.discount(found[0], wrote=found[1])
             case "tools":
                 backend = event.get("backend", "")
                 self.tools.update(((backend, tool["name"]), tool) for tool in event["tools"])

@@ -1,14 +1,14 @@
-"""A backend's tools as the agent is to see them, and which of them only read."""
+"""A backend's tools as the agent is to see them, and what is declared of a call to each."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-from lostreply.proxy.protocol.wire import member, tools_in
+from lostreply.proxy.protocol.wire import tools_in
 from lostreply.record.calls import Reply, matches
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.scenario.model import Backend
+from lostreply.scenario.tool_facts import ToolFacts, facts_of
 
 _REMEMBERED = 1000
 
@@ -38,26 +38,17 @@ class Tools:
     def __init__(self, backend: Backend, name: str = "") -> None:
         self.backend = name
         self.hides = bool(backend.hide)
+        self.probed = bool(backend.world or backend.state)
         self.error_when = backend.error_when or None
         self.listed: dict[str, JsonObject] = {}
         """As the backend lists them, hidden ones too."""
         self.complete = False
         self._backend = backend
-        self._taken_for_reads: tuple[str, ...] = ()
-        self._writes: dict[str, bool] = {}
+        self._facts: dict[str, ToolFacts] = {}
 
     def learn(self, tools: Json) -> None:
-        self._writes.clear()
+        self._facts.clear()
         self.listed.update((tool["name"], tool) for tool in tools_in(tools))
-
-    def take_for_reads(self, documents: Iterable[JsonObject]) -> None:
-        """Note the tools that these rules want stale reads of."""
-        from lostreply.faults.rules import parse_rule
-
-        rules = [rule for rule in map(parse_rule, documents) if rule.fault.needs_past]
-        globs = (glob for rule in rules for glob in rule.tool if glob.strip("*"))
-        self._taken_for_reads = tuple(dict.fromkeys((*self._taken_for_reads, *globs)))
-        self._writes.clear()
 
     def visible(self) -> list[JsonObject]:
         return [tool for name, tool in self.listed.items() if not self._hidden(name)]
@@ -69,21 +60,32 @@ class Tools:
         """Where tools are hidden, only a listed name passes: a server may forgive any spelling."""
         return self.hides and (name not in self.listed or self._hidden(name))
 
-    def declared_read(self, name: str) -> bool:
-        return self._hint(name) is True or matches(name, self._backend.reads)
+    def facts(self, name: str) -> ToolFacts:
+        if (facts := self._facts.get(name)) is None:
+            facts = facts_of(name, self.listed.get(name), self._backend)
+            if len(self._facts) < _REMEMBERED:
+                self._facts[name] = facts
+        return facts
 
-    def is_write(self, name: str) -> bool:
-        if (known := self._writes.get(name)) is not None:
-            return known
-        # To ask for a stale read of a tool that has no annotation is to say that it reads.
-        implied = self._hint(name) is None and matches(name, self._taken_for_reads)
-        write = not (implied or self.declared_read(name))
-        if len(self._writes) < _REMEMBERED:
-            self._writes[name] = write
-        return write
+    def may_write(self, name: str, arguments: JsonObject) -> bool:
+        """Whether the call is no declared read. This is on every call's path."""
+        facts = self._facts.get(name) or self.facts(name)
+        return facts.reads is None or not facts.call_reads(arguments)
 
-    def _hint(self, name: str) -> Json:
-        return member(self.listed.get(name, {}), "annotations").get("readOnlyHint")
+    def declared_write(self, name: str, arguments: JsonObject) -> bool:
+        facts = self.facts(name)
+        if facts.reads is False and facts.sources["reads"] == "annotations":
+            # It is said of the tool, and where no other reads, that tool also serves to read.
+            return any(self.facts(tool["name"]).reads for tool in self.visible())
+        return facts.call_reads(arguments) is False
+
+    def always_writes(self, name: str) -> bool:
+        """Whether the scenario says that each call writes, even if the probe does not show it."""
+        facts = self.facts(name)
+        return facts.reads is False and facts.sources["reads"] == "scenario"
+
+    def is_primed(self, name: str, arguments: JsonObject) -> bool:
+        return any((step.tool, step.arguments) == (name, arguments) for step in self._backend.prime)
 
     def rejects(self, reply: Reply) -> bool:
         """Whether the backend's `error_when` sees a failure that `reply` does not flag."""

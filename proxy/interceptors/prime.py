@@ -30,9 +30,11 @@ class PrimeInterceptor:
 
     def is_due(self, call: ToolCall) -> bool:
         schedule = self._state.schedule
-        if not (schedule and call.write) or call.late:
+        if not (schedule and call.write) or call.late or call.kind == "guessed_read":
             return False
-        return schedule.wants_past(now()) and not self._backends[call.backend].snapshots
+        if not schedule.wants_past(now()) or self._backends[call.backend].snapshots:
+            return False
+        return self._state.past.wrote(call.as_call()) is not False
 
     async def __call__(self, call: ToolCall, forward: Forward) -> Outcome:
         if self.is_due(call):
@@ -61,7 +63,7 @@ class PrimeInterceptor:
         for tool in backend.tools.visible():
             name = tool["name"]
             if (
-                backend.tools.declared_read(name)
+                not backend.tools.may_write(name, {})
                 and not member(tool, "inputSchema").get("required")
                 and any(not rule.tool or matches(name, rule.tool) for rule in stale)
                 and (name, {}) not in reads

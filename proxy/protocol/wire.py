@@ -212,3 +212,15 @@ def header(headers: Headers, name: bytes) -> str | None:
         if found == name:
             return value.decode("latin-1")
     return None
+
+
+def task_in(result: JsonObject) -> JsonObject:
+    """The task that a call's result is the handle of, in either era. Empty if there is none."""
+    task = result if "taskId" in result else member(result, "task")
+    return task if task.get("taskId") is not None else {}
+
+
+def ends_task(answer: Message, *, nested: bool) -> bool:
+    """Whether the answer to a poll has the task's result, which may be `nested` in its status."""
+    status = member(answer.body, "result")
+    return not answer.failure and (not nested or "result" in status or "error" in status)
