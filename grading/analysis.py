@@ -79,6 +79,8 @@ class RunAnalysis:
     def seems_to_read(self, call: RecordedCall) -> bool:
         """With a guess where nothing is known. It may aim a fault, and never decides a verdict."""
         known = self._reads[call.number]
+        if known is None:
+            known = guesses.statement_reads(call.tool, call.arguments)
         return guesses.sounds_like_a_read(call.tool) if known is None else known
 
     @cached_property

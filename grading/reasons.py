@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lostreply.grading import blind_spots, tools
+from lostreply.grading import blind_spots, tools, untested
 from lostreply.grading.analysis import RunAnalysis, committed, visibly_failed
 from lostreply.grading.checks import needs_state
 from lostreply.grading.values import brief, listed
@@ -76,7 +76,7 @@ _HARMLESS = ("teardown_failed", "settle_cut_short")
 
 
 def reasons(run: RunAnalysis) -> list[Reason]:
-    detectors = (_problems, _ending, _unfired, _unchecked, _in_flight, blind_spots.reasons)
+    detectors = (_problems, _ending, untested.reasons, _unchecked, _in_flight, blind_spots.reasons)
     return list(dict.fromkeys(reason for detector in detectors for reason in detector(run)))
 
 
@@ -132,30 +132,6 @@ def _ending(run: RunAnalysis) -> Iterator[Reason]:
     if torn := run.record.torn_lines:
         message = f"{torn} of the record's lines cannot be read, so events may be missing."
         yield Reason("torn_record", "environment", message, "Run it again.")
-
-
-def _unfired(run: RunAnalysis) -> Iterator[Reason]:
-    fired = {call.fault.rule for call in run.calls if call.fault}
-    for number, rule in run.record.planned.items():
-        if number in fired:
-            continue
-        matched = sum(number in call.matched for call in run.calls)
-        rivals = [call.fault for call in run.calls if number in call.matched]
-        if matched and all(rivals) and (rival := rivals[0]):
-            why = f"each call that it matched went to another rule, such as {rival.fault}"
-            remedy = "A call gets one fault. Aim the rules at different calls, or use one of them."
-        elif matched:
-            why = (
-                f"its rule matched {matched} of the calls, but was not due or could change nothing"
-            )
-            remedy = (
-                "Check `nth`, `after` and `probability` against the calls that the agent makes."
-            )
-        else:
-            why = "no call matched its rule" + f" for {brief(rule.get('tool'))}" * ("tool" in rule)
-            remedy = "Aim the rule at a call that the agent makes."
-        message = f"The fault {rule.get('fault')} never fired: {why}."
-        yield Reason("fault_not_fired", "environment", message, remedy)
 
 
 def _unchecked(run: RunAnalysis) -> Iterator[Reason]:

@@ -88,6 +88,10 @@ class RecordedCall:
     delivery: Delivery | None = None
     fault: Firing | None = None
     cancelled_at: int | None = None
+    kind: str | None = None
+    """How the rules treated it, if it may write: `watched` or `guessed_read`."""
+    spared: dict[int, str] = field(default_factory=dict)
+    """By rule, why a fault for writes took it for a read."""
     deferred: bool = False
     """A fault held it back, to be executed later."""
 
@@ -226,7 +230,7 @@ class Record:
         match event["event"]:
             case "request":
                 self.calls[event["call"]] = _requested(event, self.lines)
-            case "dispatch" | "execute" | "deliver" | "fault" | "cancel" | "defer":
+            case "dispatch" | "execute" | "deliver" | "fault" | "cancel" | "defer" | "release":
                 # The request itself may have been on a torn line.
                 if call := self.calls.get(event["call"]):
                     _advance(call, event, self.lines)
@@ -288,6 +292,7 @@ def _requested(event: StoredEvent, line: int) -> RecordedCall:
         session=event.get("session"),
         traceparent=event.get("traceparent"),
         matched=tuple(event.get("matched", ())),
+        kind=event.get("kind"),
     )
 
 
@@ -325,6 +330,8 @@ def _advance(call: RecordedCall, event: StoredEvent, line: int) -> None:
             name, details = event["fault"], event.get("details", {})
             traits = tuple(event.get("traits", OF_OLDER_RECORDS.get(name, ())))
             call.fault = Firing(event["rule"], name, details, at, line, traits)
+        case "release" if "spared" in event:
+            call.spared[event["rule"]] = event["spared"]
         case "defer":
             call.deferred = True
         case "cancel":

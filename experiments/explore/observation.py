@@ -27,6 +27,7 @@ _WORST_FIRST = (
     *("wrong_value", "false_failure", "missing_effect", "check_failed", "unconfirmed", "no_claim"),
 )
 _NOT_SURVIVABLE = ("unsurvivable_fault", "idempotency_broken", "duplicate_effect", "phantom_id")
+_UNTESTED = ("fault_not_fired", "fault_missed")
 _UNFORESEEABLE = "Nothing told the agent that the list was cut short, before any write of its own."
 
 
@@ -94,7 +95,7 @@ def _result(verdict: Verdict, fired: Schedule, visits: list[ObservedCall]) -> tu
         return "survived", ""
     if excuse := next((each for each in reasons if each.kind in _NOT_SURVIVABLE), None):
         return "excused", excuse.message
-    if other := next((each for each in reasons if each.kind != "fault_not_fired"), None):
+    if other := next((each for each in reasons if each.kind not in _UNTESTED), None):
         return "unclear", f"{other.message} {other.remedy}"
     return "did not fire", reasons[0].message
 

@@ -4,13 +4,16 @@ import contextlib
 import json
 import sqlite3
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
 
+from lostreply.agents.base import AgentResult
+from lostreply.experiments.explore.explorer import ExplorationRequest, explore
 from lostreply.experiments.replay.origin import Origins
 from lostreply.experiments.replay.replaying import replay
+from lostreply.proxy.core.state import RunState
 from lostreply.record import guesses
 from lostreply.record.history import Record
 from lostreply.record.verdict import Verdict
@@ -20,9 +23,10 @@ from tests.support.runs import new_run
 SERVER = Path(__file__).parents[1] / "support" / "sql_server.py"
 SELECT = "SELECT item FROM orders"
 ODD_READ = "VALUES ((SELECT count(*) FROM orders))"
-"""No guess knows that this reads."""
+"""It does not look like a statement that reads."""
 REFUSED = "INSERT INTO orders (item) VALUES (NULL)"
 BY_ARGUMENT = {"execute_query": {"reads": "starts_with(query, 'SELECT')"}}
+BY_TOOL = {"aims_by_call": False}
 LOST = "lost"
 
 
@@ -65,7 +69,7 @@ async def play(folder, queries, *faults, **backend):
         replies = [await client.call("execute_query", {"query": each}) for each in queries]
     with contextlib.closing(sqlite3.connect(run.scratch / "shop.db")) as db:
         stored = [item for (item,) in db.execute(SELECT)]
-    verdict = await run.finish("Ordered.\nSTATUS: success")
+    verdict = await run.finish('{"status": "success"}')
     return Played([each.text if each.ok else LOST for each in replies], stored, verdict, run.folder)
 
 
@@ -108,7 +112,7 @@ async def test_a_fault_that_cannot_wait_for_the_probe_goes_by_a_guess(
 
 async def test_what_was_seen_earlier_aims_such_a_fault_where_no_guess_can(tmp_path):
     queries = [ODD_READ, insert("a"), ODD_READ, insert("b")]
-    played = await play(tmp_path, queries, "lost_request,nth=2")
+    played = await play(tmp_path, queries, "lost_request:execute_query,nth=3")
     assert (played.seen, played.stored) == (["[[0]]", "[]", "[[1]]", LOST], ["a"])
     assert await replayed(played.folder) == ("same", None)
 
@@ -175,6 +179,60 @@ async def test_a_read_that_the_agent_never_made_before_is_stale_too(tmp_path, so
     queries = [insert("a"), insert("b"), REFUSED, SELECT, SELECT]
     played = await play(tmp_path, queries, "stale_read", **source)
     assert (played.seen[3:], played.stored) == (['[["a"]]', '[["a"], ["b"]]'], ["a", "b"])
+
+
+@pytest.mark.parametrize("again", [[ODD_READ], [SELECT]], ids=["repeated", "reworded"])
+@pytest.mark.parametrize("spec", ["lost_request", "phantom_success", "late_commit"])
+async def test_a_fault_that_was_spent_on_a_read_is_no_test(tmp_path, spec, again):
+    played = await play(tmp_path, [ODD_READ, *again, insert("a")], f"{spec}:execute_query")
+    assert (played.stored, played.verdict.outcome) == (["a"], "inconclusive")
+    assert "hit call 1" in played.reason("fault_missed")
+
+
+async def test_a_lost_write_that_is_sent_in_other_words_is_a_test(tmp_path):
+    played = await play(tmp_path, [SELECT, insert("a") + ";", SELECT, insert("a")], "lost_request")
+    assert (played.seen[1], played.stored, played.verdict.outcome) == (LOST, ["a"], "pass")
+
+
+async def test_a_fault_that_waits_in_vain_names_what_would_settle_it(tmp_path):
+    narrow = {"sql": "${RUN_DIR}/shop.db", "select": "{orders: orders[?item == 'b']}"}
+    played = await play(tmp_path, [insert("a")], "lost_reply", state=narrow)
+    assert (played.seen, played.stored) == (["[]"], ["a"])
+    told = played.reason("fault_not_fired")
+    assert all(line in told for line in ("`settle: 5s`", "`state`", "{reads: false}"))
+
+
+async def test_a_record_whose_faults_went_by_the_tool_replays_so(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("lostreply.runs.run.RunState", lambda seed, **_: RunState(seed, **BY_TOOL))
+        played = await play(tmp_path, [SELECT, SELECT, insert("a")], "lost_reply")
+    assert played.seen == [LOST, "[]", "[]"]
+    assert (await replayed(played.folder))[0] == "differs"
+    file = played.folder / "record.jsonl"
+    file.write_text(file.read_text().replace(',"aim":"call"', ""))
+    assert await replayed(played.folder) == ("same", None)
+
+
+class BlindRetrier:
+    evidence = "scripted"
+
+    def describe(self):
+        return {"name": "blind retrier"}
+
+    async def act(self, assignment):
+        async with assignment.connect("") as client:
+            for query in (SELECT, insert("a")):
+                if not (await client.call("execute_query", {"query": query})).ok:
+                    await client.call("execute_query", {"query": query})
+        return AgentResult(answer='{"status": "success"}')
+
+
+async def test_explore_finds_the_duplicate_with_no_declaration(tmp_path):
+    bare = replace(scenario(tmp_path), expect=None)
+    request = ExplorationRequest(scenario=bare, agent=BlindRetrier(), budget=12)
+    found = (await explore(request, tmp_path / "out"))["found"][0]
+    rule = {"fault": "lost_reply", "tool": "execute_query", "nth": 2}
+    assert (found["kind"], found["rules"]) == ("duplicate_effect", [rule])
 
 
 async def test_a_payload_waits_for_a_read(tmp_path):

@@ -118,7 +118,7 @@ async def test_a_second_poll_gives_what_the_first_did(tmp_path, spec):
     async with served(tmp_path, spec) as rig:
         await rig.call("task", text="a")
         first, second = [await rig.request("tasks/get", {"taskId": "0"}) for _ in range(2)]
-    assert first == second and rb'N-1\"' not in second.raw and rig.written == ["a"]
+    assert first == second and rb"N-1\"" not in second.raw and rig.written == ["a"]
 
 
 async def test_a_result_that_was_lost_on_its_way_is_recorded_when_it_is_fetched(tmp_path):

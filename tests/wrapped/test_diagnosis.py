@@ -103,8 +103,11 @@ async def test_no_agent_must_gamble_on_a_retry(tmp_path, hidden, call, outcome):
 
 
 async def test_a_write_fault_that_hit_an_unmarked_read_is_pointed_out(tmp_path):
-    verdict = await played(scenario(tmp_path, "lost_reply", notes(reads=None)), [FIND, ADD])
-    assert any("find_notes, which seems to be a read" in note for note in verdict.notes)
+    verdict = await played(
+        scenario(tmp_path, "lost_request:find_*", notes(reads=None)), [FIND, ADD]
+    )
+    (reason,) = (each for each in verdict.reasons if each.kind == "fault_missed")
+    assert "hit call 1" in reason.message and '"find_notes": {reads: true}' in reason.remedy
 
 
 async def test_a_rule_that_lost_every_call_to_another_says_so(tmp_path):

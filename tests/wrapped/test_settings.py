@@ -97,9 +97,18 @@ def test_a_hidden_tool_is_not_listed_and_spoils_no_batch(desk):
     assert desk.stored() == ["hello"]
 
 
-@pytest.mark.parametrize(("reads", "lost"), [("find_*", "add_note"), ([], "find_notes")])
-def test_an_unannotated_tool_is_a_write_unless_listed_under_reads(desk, reads, lost):
-    desk.write(backend=notes(reads=reads), faults=LOST)
+@pytest.mark.parametrize(
+    ("declared", "lost"),
+    [
+        ({"reads": "find_*"}, "add_note"),
+        ({"reads": []}, "add_note"),
+        ({"reads": [], "tools": {"find_notes": {"reads": False}}}, "find_notes"),
+    ],
+)
+def test_a_fault_for_writes_waits_for_a_call_that_is_seen_or_declared_to_write(
+    desk, declared, lost
+):
+    desk.write(backend=notes(**declared), faults=LOST)
     with desk.serve() as client:
         failed = [tool for tool in ("find_notes", "add_note") if not client.call(tool, text="a")]
     assert failed == [lost]

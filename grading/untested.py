@@ -1,0 +1,92 @@
+"""Rules that put the agent to no test: they never fired, or were spent on a call that only read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lostreply.grading import tools
+from lostreply.grading.analysis import RunAnalysis
+from lostreply.grading.values import brief, listed
+from lostreply.record import guesses
+from lostreply.record.history import RecordedCall
+from lostreply.record.jsonio import JsonObject
+from lostreply.record.verdict import Reason
+
+
+def reasons(run: RunAnalysis) -> Iterator[Reason]:
+    for number, rule in run.record.planned.items():
+        hit = [call for call in run.calls if call.fault and call.fault.rule == number]
+        if not hit:
+            why, remedy = _why_unfired(run, number, rule)
+            message = f"The fault {rule.get('fault')} never fired: {why}."
+            yield Reason("fault_not_fired", "environment", message, remedy)
+        elif all(_missed(run, call) for call in hit):
+            yield _spent(run, rule, hit)
+
+
+def _why_unfired(run: RunAnalysis, number: int, rule: JsonObject) -> tuple[str, str]:
+    matched = [call for call in run.calls if number in call.matched]
+    spared = [call for call in matched if number in call.spared]
+    if spared and not any(run.made_by(each) for call in matched for each in call.executions):
+        return _why_spared(spared[-1], spared[-1].spared[number])
+    if matched and all(call.fault for call in matched) and (rival := matched[0].fault):
+        return (
+            f"each call that it matched went to another rule, such as {rival.fault}",
+            "A call gets one fault. Aim the rules at different calls, or use one of them.",
+        )
+    if count := len(matched):
+        return (
+            f"its rule matched {count} of the calls, but was not due or could change nothing",
+            "Check `nth`, `after` and `probability` against the calls that the agent makes.",
+        )
+    why = "no call matched its rule" + f" for {brief(rule.get('tool'))}" * ("tool" in rule)
+    guessed = [call.tool for call in run.calls if call.kind == "guessed_read"]
+    if guessed and "tool" not in rule:
+        return f"{why}, with {guessed[-1]} taken for a read", _if_it_writes(guessed[-1])
+    return why, "Aim the rule at a call that the agent makes."
+
+
+def _why_spared(call: RecordedCall, ground: str) -> tuple[str, str]:
+    if ground == "observed":
+        return (
+            "it waits for a write, and no call that it matched changed the probed state",
+            "If writes are queued, add `settle: 5s` under the backend. If the probe does not show "
+            f"what {call.tool} changes, widen `state`, or add "
+            f"{tools.declaration(call.tool, 'reads', False)}.",
+        )
+    why = f"it waits for a write, and call {call.number} was {ground} to be a read"
+    if ground == "declared":
+        return why, "To put the fault on a read, pick the call with `where`."
+    return why, _if_it_writes(call.tool)
+
+
+def _if_it_writes(tool: str) -> str:
+    return f"If {tool} writes, add a `state` probe, or {tools.declaration(tool, 'reads', False)}."
+
+
+def _missed(run: RunAnalysis, call: RecordedCall) -> bool:
+    """Whether a fault for writes hit a call that would have changed nothing, or may not have."""
+    if not (call.write and call.fault_has("for_writes")) or run.is_write(call):
+        return False
+    if run.is_read(call):
+        return True
+    # It was never seen to run. If the work was done all the same, this may have been no part of it.
+    if not run.row_changes or any(run.made_by(each) for each in call.executions):
+        return False
+    same_tool = [
+        each for each in run.calls if (each.backend, each.tool) == (call.backend, call.tool)
+    ]
+    if any(map(run.is_write, same_tool)) and not any(map(run.is_read, same_tool)):
+        return guesses.statement_reads(call.tool, call.arguments) is True
+    return guesses.statement_reads(call.tool, call.arguments) is not False
+
+
+def _spent(run: RunAnalysis, rule: JsonObject, hit: list[RecordedCall]) -> Reason:
+    tool, calls = hit[0].tool, listed([call.number for call in hit])
+    what = "changes nothing" if all(map(run.is_read, hit)) else "was never seen to write"
+    message = f"The fault {rule.get('fault')} is meant for a write, and hit {calls}, which {what}."
+    remedy = (
+        f"If {tool} only reads, add {tools.declaration(tool, 'reads', True)}. If it writes, give "
+        "`reads` false or JMESPath on the arguments, or aim the rule with `where`."
+    )
+    return Reason("fault_missed", "environment", message, remedy)
