@@ -14,6 +14,7 @@ from jmespath.exceptions import JMESPathError
 from lostreply.record import guesses
 from lostreply.record.calls import Reply
 from lostreply.record.jsonio import Json, JsonObject, canonical, leaves
+from lostreply.scenario.free import without_free
 from lostreply.scenario.model import Step
 
 _BAD_REQUEST = (-32600, -32601, -32602)
@@ -62,8 +63,7 @@ def effects(step: Step, seen: ReplyReading) -> list[Json] | None:
         except JMESPathError:
             return None
         return found if isinstance(found, list) else [found] if found else []
-    loose = (step.key, *step.free)
-    wanted = {name: value for name, value in step.arguments.items() if name not in loose}
+    wanted = without_free(step.arguments, (step.key, *step.free))
     if seen.data is None:
         return [True] if all(str(value) in seen.text for value in leaves(wanted)) else []
     return [each for each in _objects(seen.data) if _holds(each, wanted)]

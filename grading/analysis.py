@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from lostreply.faults.rules import parse_duration
-from lostreply.grading import attribution, state, tools
+from lostreply.grading import attribution, state, tables, tools
 from lostreply.grading.attribution import RowChange
 from lostreply.grading.claims import answer_of
 from lostreply.grading.outside import OutsideChanges
@@ -19,6 +19,7 @@ from lostreply.record.calls import matches
 from lostreply.record.history import Execution, Record, RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, leaves
 from lostreply.scenario.document import from_document, parse_expect
+from lostreply.scenario.free import without_free
 from lostreply.scenario.model import Backend, Expect, Step
 from lostreply.scenario.tool_facts import ToolFacts, facts_of
 
@@ -176,8 +177,8 @@ class RunAnalysis:
             loose.update(name for step in self.planned(call) for name in step.free)
         asked = {
             name: value
-            for name, value in call.arguments.items()
-            if name not in loose and value is not None
+            for name, value in without_free(call.arguments, loose).items()
+            if value is not None
         }
         return call.backend, call.tool, fingerprint(asked)
 
@@ -221,23 +222,35 @@ class RunAnalysis:
         return [self.record.initial_state, self.record.state]
 
     @cached_property
+    def tables(self) -> frozenset[str]:
+        """The paths of the objects that are collections."""
+        return tables.find(self._ends, self.scenario.keys, self.expect or Expect())
+
+    @cached_property
+    def _outer(self) -> Layout:
+        return Layout(tables=self.tables)
+
+    @cached_property
+    def _collections(self) -> list[tuple[str, list[JsonObject]]]:
+        return [one for each in self._ends for one in state.collections(each, self._outer).items()]
+
+    @cached_property
     def paths(self) -> set[str]:
         """The collections and single rows that the state ever had, not counting inner lists."""
-        found = {path for each in self._ends for path in state.collections(each)}
-        found.update(path for each in self._ends for path in state.single_rows(each))
+        found = {path for path, _ in self._collections} | self.single_paths
         for change in self.record.changes[:-1]:
-            found.update(effect.collection for effect in state.diff(change.before, change.after))
+            found.update(e.collection for e in state.diff(change.before, change.after, self._outer))
         return found
 
     @cached_property
     def inner_paths(self) -> set[str]:
-        tables = (table for each in self._ends for table in state.collections(each).items())
-        return set().union(*(state.inner_lists(path, rows) for path, rows in tables))
+        return set().union(*(state.inner_lists(path, rows) for path, rows in self._collections))
 
     def resolve(self, name: str) -> list[str]:
         """The paths that a scenario may mean by `name`. It should be exactly one."""
         found = state.resolve(name, self.paths) or state.resolve(name, self.inner_paths)
-        return found or ([state.ROOT] if is_rows(self.record.state) else [])
+        lone = is_rows(self.record.state) or state.ROOT in self.tables
+        return found or [state.ROOT] * lone
 
     @cached_property
     def layout(self) -> Layout:
@@ -252,12 +265,25 @@ class RunAnalysis:
             keys.update(dict.fromkeys(self.resolve(name), fields))
         expect = self.expect or Expect()
         nested = set()
-        for name in (*self.scenario.keys, *expect.created, *expect.updated, *expect.deleted):
+        for name in (*self.scenario.keys, *expect.collections):
             for path in self.resolve(name):
                 while path and path not in self.paths:
                     nested.add(path)
                     path = path.rpartition(".")[0]
-        return Layout(keys, ignore, frozenset(nested))
+        orders = self.scenario.ordered, self.scenario.unordered
+        return Layout(keys, ignore, frozenset(nested), self.tables, *orders, self._whole_lists)
+
+    @property
+    def _whole_lists(self) -> frozenset[str]:
+        """The ordered lists that `expect` grades as one value, as it names no row of them."""
+        if not self.scenario.ordered or self.scenario.expect is None:
+            return frozenset()
+        expect = self.expect or Expect()
+        names = [*expect.created, *expect.deleted]
+        names += [name for name, rows in expect.updated.items() if any(e.where for e in rows)]
+        named = {path for name in names for path in self.resolve(name)}
+        lists = {path for path, _ in self._collections} - named - self.tables
+        return frozenset(path for path in lists if state.named_by(path, self.scenario.ordered))
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -328,18 +354,22 @@ class RunAnalysis:
     @cached_property
     def _initial_rows(self) -> dict[str, list[JsonObject]]:
         initial = self.record.initial_state
-        singles = {path: [row] for path, row in state.single_rows(initial).items()}
-        return singles | state.collections(initial, self.layout)
+        singles = {path: [row] for path, row in state.single_rows(initial, self._outer).items()}
+        lists = state.collections(initial, self.layout)
+        for path in self.layout.whole:
+            holder, _, name = path.rpartition(".")
+            singles.setdefault(holder or state.ROOT, [{}])[0][name] = lists.pop(path, None)
+        return singles | lists
 
     @cached_property
     def final_values(self) -> dict[str, JsonObject]:
-        return state.single_rows(self.record.state)
+        return state.single_rows(self.record.state, self._outer)
 
     @cached_property
     def single_paths(self) -> set[str]:
         """The paths that name one object and not a list of them."""
-        singles = {path for each in self._ends for path in state.single_rows(each)}
-        return singles - {path for each in self._ends for path in state.collections(each)}
+        singles = {path for each in self._ends for path in state.single_rows(each, self._outer)}
+        return singles - {path for path, _ in self._collections}
 
 
 def executions_of(changes: Iterable[RowChange]) -> list[Execution]:
@@ -375,7 +405,6 @@ def _fixed_arguments(step: Step) -> JsonObject:
     """The arguments of a step that are the same in every run."""
     return {
         name: value
-        for name, value in step.arguments.items()
-        if name not in (*step.free, step.key)
-        and not any(isinstance(leaf, str) and "${steps." in leaf for leaf in leaves(value))
+        for name, value in without_free(step.arguments, (*step.free, step.key)).items()
+        if not any(isinstance(leaf, str) and "${steps." in leaf for leaf in leaves(value))
     }

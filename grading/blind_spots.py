@@ -68,6 +68,8 @@ def _already_held(run: RunAnalysis) -> Iterator[Reason]:
 def _was_so(run: RunAnalysis, demand: Demand) -> bool:
     if demand.kind != "updated" or CHANGED in demand.values.values() or holds({}, demand.values):
         return False
+    if demand.only_patterns:
+        return False
     rows = [row for row in run.initial_rows(demand.collection) if holds(row, demand.where)]
     spoilt = [
         each.effect.before

@@ -11,6 +11,7 @@ from lostreply.grading import sql, state
 from lostreply.grading.analysis import RunAnalysis, committed, succeeded
 from lostreply.grading.claims import Answer
 from lostreply.grading.demands import mistake
+from lostreply.grading.numbers import as_number, numbers_in, stored_number
 from lostreply.grading.values import brief, holds, mentions, same
 from lostreply.record.errors import nearest
 from lostreply.record.history import RecordedCall
@@ -140,6 +141,13 @@ def demands_this_claim(run: RunAnalysis) -> bool:
     )
 
 
+def forbids_calls(run: RunAnalysis, check: Check) -> bool:
+    """Whether the check turns down any call at all, as `length(@)` with `equals: 0` does."""
+    call = RecordedCall(number=1, tool="", arguments={}, write=False, backend="", at=0, line=0)
+    one_call = _Subjects(run, run.record.state, [call], run.answer)
+    return check.of == "calls" and not check.plugin and not _passes(check, one_call)
+
+
 def _judged(check: Check, subjects: _Subjects, idle: _Subjects) -> Result:
     failure, positive = _failure(check, subjects), not _passes(check, idle)
     if failure is None:
@@ -187,10 +195,33 @@ def _failure(check: Check, subjects: _Subjects) -> tuple[str, Json, Json] | None
         if check.sql:  # SQL has no booleans, and one row is still a list to a test that wants one.
             operand = int(operand) if isinstance(operand, bool) else operand
             actual = found if isinstance(operand, list) else value
-        if not _test(test, actual, operand, borrowed=borrowed):
+        pair = actual, operand
+        if check.of == "answer" and test not in ("contains", "not_contains", "matches"):
+            pair = _as_numbers(actual, operand, borrowed=borrowed)
+        got, wanted = _in_order(subjects.run, check, *pair)
+        if not _test(test, got, wanted, borrowed=borrowed):
             expected = operand if test.startswith("equals") else {test: operand}
             return f"{_WORDS[test]} {brief(operand)}", expected, actual
     return None
+
+
+def _as_numbers(said: Json, wanted: Json, *, borrowed: bool) -> tuple[Json, Json]:
+    """Both as numbers, if a number is wanted and the answer is one, however it is written."""
+    number = _number(wanted, borrowed=borrowed)
+    stated = as_number(said) if isinstance(said, str) else stored_number(said)
+    return (said, wanted) if number is None or stated is None else (stated, number)
+
+
+def _number(wanted: Json, *, borrowed: bool) -> int | float | None:
+    """What the scenario writes in quotes is text."""
+    return stored_number(wanted) if borrowed or not isinstance(wanted, str) else None
+
+
+def _in_order(run: RunAnalysis, check: Check, *values: Json) -> list[Json]:
+    """With the lists marked whose order counts, taking `select` for their path."""
+    path = re.sub(r"\[[^][]*\]|[\s\"]", "", check.select or "").replace("|", ".")
+    layout = state.Layout(ordered=run.scenario.ordered, unordered=run.scenario.unordered)
+    return [layout.visible(value, path) for value in values]
 
 
 def _single(rows: list[Json]) -> Json:
@@ -214,7 +245,7 @@ def _test(test: str, value: Json, operand: Json, *, borrowed: bool) -> bool:
         value, str if isinstance(operand, str) else int | float
     ):
         return False
-    return bool(value >= operand if test == "at_least" else value <= operand)
+    return same(value, operand) or (value > operand if test == "at_least" else value < operand)
 
 
 def _contains(value: Json, part: Json, *, borrowed: bool) -> bool:
@@ -226,6 +257,8 @@ def _contains(value: Json, part: Json, *, borrowed: bool) -> bool:
         return value is not None and same(value, part)
     if isinstance(part, list):
         return bool(part) and all(_contains(value, each, borrowed=borrowed) for each in part)
+    if (number := _number(part, borrowed=borrowed)) is not None:
+        return any(same(each, number) for each in numbers_in(value))
     return part in value if isinstance(part, str) and not borrowed else mentions(value, part)
 
 

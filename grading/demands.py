@@ -9,9 +9,11 @@ from typing import Literal
 
 from lostreply.grading import state, tools
 from lostreply.grading.analysis import RunAnalysis
-from lostreply.grading.values import ANY, CHANGED, CREATED, OneOf, brief, fingerprint, holds
+from lostreply.grading.patterns import Binder
+from lostreply.grading.renaming import rename
+from lostreply.grading.values import ANY, CHANGED, Test, brief, holds
 from lostreply.record.errors import nearest
-from lostreply.record.jsonio import Json, JsonObject, leaves
+from lostreply.record.jsonio import JsonObject, leaves
 from lostreply.record.redaction import PREFIX
 from lostreply.record.verdict import Reason
 from lostreply.scenario.model import Expect
@@ -32,8 +34,19 @@ class Demand:
     values: JsonObject = field(default_factory=dict)
     """What it must hold afterwards."""
 
+    @property
+    def only_patterns(self) -> bool:
+        """Whether it names no one value, so that the old row may fit it as well as the new."""
+        return all(
+            each == ANY or any(isinstance(leaf, Test) for leaf in leaves(each))
+            for each in self.values.values()
+        )
 
-def demands(run: RunAnalysis, expect: Expect) -> tuple[list[Demand], list[Reason]]:
+
+def demands(
+    run: RunAnalysis, expect: Expect, *, trusting: bool = False
+) -> tuple[list[Demand], list[Reason]]:
+    """An `$unsure` value is demanded only if `trusting`."""
     found: list[Demand] = []
     mistakes: list[Reason] = []
     derived = run.record.expectation is not None
@@ -49,32 +62,27 @@ def demands(run: RunAnalysis, expect: Expect) -> tuple[list[Demand], list[Reason
             mistakes.append(mistake(said, nearest(name, known)))
         return paths[0] if paths else name
 
-    def bound(pattern: Json) -> Json:
-        if isinstance(pattern, list):
-            return [bound(item) for item in pattern]
-        if not isinstance(pattern, dict):
-            return pattern
-        if list(pattern) != [CREATED]:
-            return {name: bound(item) for name, item in pattern.items()}
-        name, _, column = str(pattern[CREATED]).rpartition(".")
-        wanted = ("created", path(name))
-        rows = (each.row for each in run.effects if (each.kind, each.collection) == wanted)
-        return OneOf(frozenset(fingerprint(row[column]) for row in rows if column in row))
-
+    binder = Binder(run, path, trusting=trusting)
+    if not rename(run, expect, binder):
+        said = "The new rows are too much alike to match their references with `expect`'s."
+        mistakes.append(mistake(said, remedy="Give those rows values that tell them apart."))
     for name, rows in expect.created.items():
         at = path(name)
-        found.extend(Demand("created", at, row, values=bound(row)) for row in rows)
+        found.extend(Demand("created", at, row, values=binder.row(row, at)) for row in rows)
     for name, updates in expect.updated.items():
         at = path(name)
         for each in updates:
             written = {"where": each.where, "set": each.set}
-            found.append(Demand("updated", at, written, each.where, bound(each.set)))
+            found.append(Demand("updated", at, written, each.where, binder.row(each.set, at)))
     for name, rows in expect.deleted.items():
         at = path(name)
         found.extend(Demand("deleted", at, row, where=row) for row in rows)
+    mistakes += map(mistake, binder.mistakes)
     if not mistakes:
         for demand in found:
-            mistakes.extend(_mistakes_in(run, demand, derived=derived))
+            mistakes += list(_mistakes_in(run, demand, derived=derived)) or _missing_row(
+                run, demand
+            )
     return found, list(dict.fromkeys(mistakes))
 
 
@@ -115,13 +123,15 @@ def _mistakes_in(run: RunAnalysis, demand: Demand, *, derived: bool) -> Iterator
         if having is None and not derived and not _left_out(run, name):
             said = f"`expect` names the field {name!r}, which no row of {path} ever has."
             yield mistake(said, nearest(name, {field for row in rows for field in row}))
-            return
-        if having and str(having[name]).startswith(PREFIX) and not str(wanted).startswith(PREFIX):
+        elif having and str(having[name]).startswith(PREFIX) and not str(wanted).startswith(PREFIX):
             yield mistake(
                 f"`expect` names {path}.{name}, which is redacted and so cannot be compared.",
                 remedy="Leave that field out of `expect`, or out of `redact`.",
             )
-            return
+
+
+def _missing_row(run: RunAnalysis, demand: Demand) -> Iterator[Reason]:
+    path = demand.collection
     if demand.kind != "created" and not any(
         holds(row, demand.where) for row in run.initial_rows(path)
     ):

@@ -11,7 +11,16 @@ from lostreply.grading.attribution import RowChange
 from lostreply.grading.demands import Demand
 from lostreply.grading.duplicates import duplicate, repeats
 from lostreply.grading.state import Effect
-from lostreply.grading.values import ANY, CHANGED, assign, brief, holds, listed, same
+from lostreply.grading.values import (
+    CHANGED,
+    assign,
+    brief,
+    brief_fields,
+    holds,
+    listed,
+    misfits,
+    same,
+)
 from lostreply.record.history import Execution, Owner
 from lostreply.record.verdict import Finding
 
@@ -95,7 +104,7 @@ def _fulfils(demand: Demand, effect: Effect) -> bool:
 def _already_so(run: RunAnalysis, demand: Demand, effects: list[Effect]) -> bool:
     """An update to the values that a row had all along needs no effect."""
     wanted = list(demand.values.values())
-    if demand.kind != "updated" or CHANGED in wanted or all(each == ANY for each in wanted):
+    if demand.kind != "updated" or CHANGED in wanted or demand.only_patterns:
         return False
     moved = [each.before for each in effects if each.collection == demand.collection]
     return any(
@@ -136,7 +145,9 @@ def _missing(demand: Demand) -> Finding:
         message = f"The row {brief(demand.written)} was not deleted from {demand.collection}."
     else:
         which = f"The row {brief(demand.where)} of " if demand.where else "The value of "
-        message = f"{which}{demand.collection} was not set to {brief(demand.written['set'])}."
+        message = (
+            f"{which}{demand.collection} was not set to {brief_fields(demand.written['set'])}."
+        )
     rows = [{"collection": demand.collection, "key": None, "row": demand.where or demand.written}]
     return Finding("missing_effect", "agent", message, rows=rows, expected=demand.written)
 
@@ -148,9 +159,15 @@ def _wrong(run: RunAnalysis, demand: Demand, effect: Effect) -> Finding:
     actual = {name: effect.row.get(name) for name in misses}
     calls, rows = calls_of(executions_of(history)), [effect.to_json()]
     if effect.kind == "updated" and not set(misses) & set(effect.fields):
-        message = f"The {_named(effect)} was not set to {brief(expected)}."
+        message = f"The {_named(effect)} was not set to {brief_fields(expected)}."
         return Finding("missing_effect", "agent", message, calls, rows, expected, actual)
-    what = f"{_named(effect)} has {brief(actual)}, not {brief(expected)}"
+    what = f"{_named(effect)} has {brief_fields(actual)}, not {brief_fields(expected)}"
+    if inner := [
+        each
+        for each in misfits(actual, {n: demand.values[n] for n in misses})
+        if each not in misses
+    ]:
+        what += f". It differs in {', '.join(inner)}"
     steps = [change for change in history if set(change.effect.fields) & set(misses)]
     if (again := repeats(run, steps)) and _once_would_do(demand, misses, steps, again):
         what = f"One write took effect {len(again)} times, so {what}"
@@ -304,7 +321,7 @@ def _unintended(
                     {name: (side or {}).get(name) for name in first.fields}
                     for side in (first.before, first.after)
                 )
-                what += f" from {brief(expected)} to {brief(actual)}" * (not part[1:])
+                what += f" from {brief_fields(expected)} to {brief_fields(actual)}" * (not part[1:])
             # What only the second go of a wanted write did is part of the duplicate.
             if causes and all(each.line in doubled for each in causes):
                 intents = {run.intent(run.call_of(each), exact=True) for each in causes}

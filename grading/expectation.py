@@ -2,164 +2,412 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from functools import cached_property, partial
 
+from lostreply.grading import clock, tables, texts
 from lostreply.grading.analysis import RunAnalysis
-from lostreply.grading.state import PARENT, Effect
-from lostreply.grading.values import ANY, CHANGED, CREATED, mentions, scalars
-from lostreply.record import guesses
+from lostreply.grading.generated import Arguments, Counters, partners
+from lostreply.grading.patterns import (
+    CLOCK,
+    CREATED,
+    DAY,
+    ENTRY,
+    EXISTING,
+    LIKE,
+    ONE_OF,
+    TEXT,
+    UNSURE,
+    VALUES,
+    WHERE,
+    ZONE,
+)
+from lostreply.grading.state import KEY, PARENT, Effect
+from lostreply.grading.values import (
+    ANY,
+    CHANGED,
+    fingerprint,
+    has_no_order,
+    mentions,
+    same,
+    scalars,
+)
+from lostreply.record.calls import matches
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record
-from lostreply.record.jsonio import Json, JsonObject, leaves
+from lostreply.record.jsonio import Json, JsonObject, dumps, leaves
+from lostreply.record.redaction import PREFIX
+
+_Pair = tuple[str, str]
+"""One value, as text, in the first run and in the second."""
 
 
-def derive(oracle_run: Record) -> JsonObject:
-    """The `expect` that the run fulfils, in the form that a scenario gives it."""
-    run = RunAnalysis(oracle_run)
-    if not run.state_final:
-        why = "".join(f" {problem.message}" for problem in oracle_run.problems[:1])
+def derive(
+    first: Record, second: Record | None = None, doubled: Record | None = None, *, zone: int = 0
+) -> JsonObject:
+    """The `expect` that the runs fulfil, in the form that a scenario gives it.
+
+    `second` did the same work later on a fresh backend, and `doubled` made each call twice. With
+    no `second`, what the backend may have generated is `$unsure`. `zone` is how many seconds the
+    local time was ahead of UTC.
+    """
+    runs = _analysed(first, second or first, *filter(None, [doubled]))
+    return _Derivation(runs, once=second is None, zone=zone).expect()
+
+
+def agree(first: Record, second: Record) -> bool:
+    """Whether two runs changed as many rows of each collection, in the same way."""
+    ours, theirs = (
+        Counter((effect.kind, effect.collection) for effect in run.effects)
+        for run in _analysed(first, second)
+    )
+    return ours == theirs
+
+
+def _analysed(*records: Record) -> list[RunAnalysis]:
+    runs = list(map(RunAnalysis, records))
+    if not runs[0].state_final:
+        why = "".join(f" {problem.message}" for problem in records[0].problems[:1])
         raise InputError(
             f"`expect: oracle` needs the state before and after the oracle.{why} "
             "Give the backend a `state` probe that works.",
-            run.scenario.id,
+            runs[0].scenario.id,
         )
-    values = _Values(run)
-    expect: JsonObject = {}
-    for effect in run.effects:
-        if effect.kind == "created":
-            entry = values.stable(effect, effect.row)
-        elif effect.kind == "deleted":
-            entry = values.locator(effect)
-        else:
-            entry = {"where": values.locator(effect), "set": values.update(effect)}
-        expect.setdefault(effect.kind, {}).setdefault(effect.collection, []).append(entry)
-    return expect
+    found = tables.outermost(
+        runs[0].tables | tables.with_other_keys(*(r.state for r in records[:2]))
+    )
+    for run in runs:
+        run.tables = found
+    return runs
 
 
-class _Values:
-    """The values of the oracle's run, sorted into dictated, free and generated."""
+class _Derivation:
+    """Makes a pattern of each value that the first run wrote, from its partner in the second."""
 
-    def __init__(self, run: RunAnalysis) -> None:
-        self.run = run
-        scenario = run.scenario
-        self.free: set[Hashable] = set()
-        self.free_names: set[str] = set()
-        spelt: list[Json] = []
-        for step in scenario.oracle:
-            spelt += (v for name, v in step.arguments.items() if name not in (*step.free, step.key))
-        for call in run.calls:
-            names = {name for step in run.planned(call) for name in (*step.free, step.key) if name}
-            names.update(filter(None, [run.key_parameter(call)]))
-            self.free_names |= names
-            self.free |= scalars([call.arguments.get(name) for name in names])
-        spelt += (
-            step.arguments for backend in scenario.backends.values() for step in backend.setup
-        )
-        self.dictated = scalars(spelt)
-        # A world's seed is the same every time, however random its values look.
-        worlds = all(backend.world for backend in scenario.backends.values())
-        self.seeded = scalars(run.record.initial_state) if worlds else set()
-        self.new_ids = {
-            value: f"{effect.collection}.{name}"
-            for effect in run.effects
-            if effect.kind == "created"
-            for name, value in (effect.key or {}).items()
-            if name != PARENT and isinstance(value, str) and self._made_up(effect, name, value)
-        }
-        self.new_numbers = {
-            (effect.collection, value)
-            for effect in run.effects
-            if effect.kind == "created" and isinstance(value := effect.row.get("id"), int)
-        }
+    def __init__(self, runs: list[RunAnalysis], *, once: bool, zone: int) -> None:
+        self._run, self._other, *doubled = runs
+        self._once, self._zone = once, zone
+        self._sent = Arguments(self._run)
+        self._counters = Counters(self._run, next(iter(doubled), None), self._sent)
+        self._periods = [clock.Period.of(run.record) for run in runs[:2]]
+        theirs = Arguments(self._other).free
+        self._free = [(value, theirs.get(at, value)) for at, value in self._sent.free.items()]
+        self._partner = dict(self._paired_effects())
+        self._ids: dict[_Pair, list[tuple[Effect, str]]] = defaultdict(list)
+        self._find_ids()
 
-    def _made_up(self, effect: Effect, name: str, value: Json) -> bool:
-        """Whether this field of a new row is an id that the backend chose."""
-        if effect.kind != "created" or name not in ("id", *(effect.key or ())) or name == PARENT:
-            return False
-        if name == "id" and not isinstance(value, str):
-            return not any(step.arguments.get("id") == value for step in self.run.scenario.oracle)
-        chosen = name == "id" or guesses.ID_IN_ROW.search(name) or guesses.RANDOM.search(str(value))
-        referring = name != "id" and len(effect.key or ()) > 1
-        return bool(chosen) and not referring and not scalars(value) <= self.dictated
+    def expect(self) -> JsonObject:
+        expect: JsonObject = {}
+        for effect, other in self._partner.items():
+            at = effect.collection
+            if effect.kind == "created":
+                entry = self._fields(effect, at, *self._visible(at, effect.row, other.row))
+                entry |= {KEY: entry.get(KEY, ANY)} if KEY in effect.row else {}
+            else:
+                entry = self._locator(at, effect.before or {}, other.before or {}, effect.key)
+            if effect.kind == "updated":
+                entry = {"where": entry, "set": self._update(effect, other)}
+            expect.setdefault(effect.kind, {}).setdefault(at, []).append(entry)
+        return expect
 
-    def _is_free(self, name: str, value: Json) -> bool:
-        if name in self.free_names and (value is None or scalars(value) <= self.free):
-            return True
-        if not isinstance(value, str) or value in self.dictated:
-            return False
-        return any(isinstance(free, str) and mentions(value, free) for free in self.free)
+    # Rows
 
-    def _is_generated(self, name: str, value: Json) -> bool:
-        if value is None or isinstance(value, bool | dict | list) or value in self.dictated:
-            return False
-        if guesses.STAMP_FIELD.search(name) and (not isinstance(value, int) or value > 10**9):
-            return True
-        if not isinstance(value, str) or value in self.seeded:
-            return False
-        if name == "sha256":  # A file's content, from the `files` probe.
-            return False
-        return bool(guesses.MOMENT.search(value) or guesses.RANDOM.search(value)) or any(
-            mentions(value, each) for each in self.new_ids
-        )
+    def _paired_effects(self) -> Iterator[tuple[Effect, Effect]]:
+        """In the order in which they were made. One that has no partner is its own."""
+        ours, theirs = (sorted(run.effects, key=partial(_born, run)) for run in self._both)
+        found: dict[Effect, Effect] = {}
+        for group in dict.fromkeys((each.kind, each.collection) for each in ours):
+            a, b = ([e for e in side if (e.kind, e.collection) == group] for side in (ours, theirs))
+            pairs = partners([each.row for each in a], [each.row for each in b])
+            found |= {a[i]: b[j] for i, j in pairs.items()}
+        return ((effect, found.get(effect, effect)) for effect in ours)
 
-    def _reference(self, name: str, value: Json) -> JsonObject | None:
-        if isinstance(value, str) and value in self.new_ids:
-            return {CREATED: self.new_ids[value]}
-        stem = guesses.ID_IN_ROW.sub("", name).lower()[:-1]
-        for collection, number in self.new_numbers:
-            named = collection.rpartition(".")[2].lower().startswith(stem)
-            if stem and guesses.ID_IN_ROW.search(name) and named and number == value:
-                return {CREATED: f"{collection}.id"}
-        return None
+    @property
+    def _both(self) -> tuple[RunAnalysis, RunAnalysis]:
+        return self._run, self._other
 
-    def pattern(self, name: str, value: Json) -> Json:
-        """What another good run must have here. `ANY` where it may have anything."""
-        if self._is_free(name, value):
-            return ANY
-        if isinstance(value, dict):
-            inner = {key: self.pattern(key, item) for key, item in value.items()}
-            own_id = any(
-                each not in self.dictated and each not in self.seeded
-                for each in scalars(value.get("id"))
-            )
-            return {k: v for k, v in inner.items() if v != ANY and not (k == "id" and own_id)}
-        if isinstance(value, list):
-            return [self.pattern(name, item) for item in value]
-        return self._reference(name, value) or (ANY if self._is_generated(name, value) else value)
+    def _visible(self, path: str, ours: Json, theirs: Json) -> tuple[Json, Json]:
+        return self._run.layout.visible(ours, path), self._run.layout.visible(theirs, path)
 
-    def stable(self, effect: Effect, row: JsonObject) -> JsonObject:
-        visible = self.run.layout.visible(row, effect.collection)
-        patterns = {
-            name: self.pattern(name, value)
-            for name, value in visible.items()
-            if not self._made_up(effect, name, value) and not _is_redacted(value)
-        }
-        return {name: value for name, value in patterns.items() if value != ANY}
-
-    def locator(self, effect: Effect) -> JsonObject:
+    def _locator(
+        self, path: str, ours: JsonObject, theirs: JsonObject, key: JsonObject | None
+    ) -> JsonObject:
         """Finds the row on a fresh backend, where a generated key would be another."""
-        key = effect.key
-        if key is not None and not any(self._is_generated(*each) for each in key.items()):
+        a, b = self._visible(path, ours, theirs)
+        stable = {name: value for name, value in a.items() if self._is_stable(value, b.get(name))}
+        if key is not None and all(self._is_stable(key[name], theirs.get(name)) for name in key):
             return key
-        before = self.run.layout.visible(effect.before, effect.collection)
-        return {
-            name: value
-            for name, value in before.items()
-            if not any(
-                self._is_generated(name, leaf) or _is_redacted(leaf) for leaf in leaves(value)
-            )
-        }
+        if self._once and not stable:
+            return key or a
+        return stable | ({KEY: stable.get(KEY, ANY)} if KEY in ours else {})
 
-    def update(self, effect: Effect) -> JsonObject:
+    def _is_stable(self, ours: Json, theirs: Json) -> bool:
+        if self._once and any(each.setup for each in self._run.scenario.backends.values()):
+            return ours is not None and all(map(self._sent.dictates, scalars(ours)))
+        moving = (_is_redacted(leaf) or self._time(leaf, leaf) for leaf in leaves(ours))
+        return same(ours, theirs) and not any(moving)
+
+    def _update(self, effect: Effect, other: Effect) -> JsonObject:
         wanted = {}
-        for name in effect.fields:
-            value = self.run.layout.visible(effect.row.get(name), f"{effect.collection}.{name}")
-            pattern = ANY if _is_redacted(value) else self.pattern(name, value)
-            # A clock may not have moved on. Any other field that is not dictated must change.
-            stamp = self._is_generated(name, value) and (effect.before or {}).get(name) is not None
-            wanted[name] = CHANGED if pattern == ANY and not stamp else pattern
+        for name in dict.fromkeys((*effect.fields, *other.fields)):
+            at = f"{effect.collection}.{name}"
+            ours, theirs = self._visible(at, effect.row.get(name), other.row.get(name))
+            wanted[name] = self._field(effect, at, ours, theirs)
+            # A generated value may come out as it was. One that the agent words must change.
+            fresh = (effect.before or {}).get(name) is None or self._is_free(at, ours, theirs)
+            if wanted[name] == ANY and fresh and name in effect.fields and name in other.fields:
+                wanted[name] = CHANGED
+        # A clock that shows only minutes may have stood still for the oracle.
+        for name, value in effect.row.items():
+            if name not in wanted and self._is_now(value) and not (clock.seconds(value) or 0) % 60:
+                wanted[name] = ANY
         return wanted
+
+    # Values
+
+    def _fields(self, effect: Effect, at: str, ours: JsonObject, theirs: JsonObject) -> JsonObject:
+        patterns = {
+            name: self._field(effect, f"{at}.{name}", value, theirs[name])
+            for name, value in ours.items()
+            if name in theirs
+        }
+        return {name: pattern for name, pattern in patterns.items() if pattern != ANY}
+
+    def _field(self, effect: Effect, at: str, ours: Json, theirs: Json) -> Json:
+        pattern = self._pattern(effect, at, ours, theirs)
+        hashed = [each.casefold() for each in self._run.scenario.redact]
+        if hashed and matches(at.rpartition(".")[2].casefold(), hashed) and pattern != ours:
+            return ANY  # Of a hash, all that can be said is what it equals.
+        return pattern
+
+    def _pattern(self, effect: Effect, at: str, ours: Json, theirs: Json) -> Json:
+        """What another good run must have here. `ANY` where it may have anything."""
+        if self._is_free(at, ours, theirs) or _is_redacted(ours):
+            return ANY
+        if isinstance(ours, dict) and isinstance(theirs, dict):
+            if ours.keys() == theirs.keys() or len(ours) != len(theirs):
+                return self._fields(effect, at, ours, theirs)
+            return {VALUES: self._items(effect, at, [*ours.values()], [*theirs.values()])}
+        if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+            if has_no_order(ours):
+                return self._items(effect, at, ours, theirs)
+            prints = [Counter(map(fingerprint, side)) for side in (ours, theirs)]
+            if prints[0] == prints[1] and not same(ours, theirs):
+                return {VALUES: self._items(effect, at, ours, theirs)}
+            return [self._pattern(effect, at, *pair) for pair in zip(ours, theirs, strict=True)]
+        if not (_is_scalar(ours) and _is_scalar(theirs)):
+            return ours if same(ours, theirs) else ANY
+        return self._scalar(effect, at, ours, theirs)
+
+    def _items(self, effect: Effect, at: str, ours: list[Json], theirs: list[Json]) -> list[Json]:
+        pairs = partners(ours, theirs)
+        return [self._pattern(effect, at, each, theirs[pairs[i]]) for i, each in enumerate(ours)]
+
+    def _is_free(self, at: str, ours: Json, theirs: Json) -> bool:
+        name = at.rpartition(".")[2]
+        if not any(same(ours, a) and same(theirs, b) for a, b in self._free):
+            return name in self._sent.unsent and not any(map(self._sent.dictates, scalars(ours)))
+        # If both runs sent the same, the value alone may not say where it came from.
+        telling = isinstance(ours, str) and not self._sent.dictates(ours)
+        return not same(ours, theirs) or telling or name in self._sent.free_fields
+
+    def _scalar(self, effect: Effect, at: str, ours: Json, theirs: Json) -> Json:
+        homes = self._ids.get((str(ours), str(theirs)), [])
+        is_own = (effect, at.removeprefix(f"{effect.collection}.")) in homes
+        if not is_own and (reference := self._reference(effect, at, ours, theirs)):
+            return reference
+        if ours == theirs and (is_own or self._counters.counted(at, ours, effect)):
+            return ANY
+        pattern = self._time(ours, theirs)
+        if pattern:
+            return pattern
+        if isinstance(ours, str) and isinstance(theirs, str):
+            pattern = self._text(effect, at, ours, theirs)
+        else:
+            pattern = ours if same(ours, theirs) else ANY
+        sure = not self._once or self._sent.dictates(ours) or _is_word_in(ours, self._seeded)
+        return pattern if sure or pattern == ANY else {UNSURE: pattern}
+
+    def _text(self, effect: Effect, at: str, ours: str, theirs: str) -> Json:
+        known = dict(self._inside(effect, at, ours, theirs))
+        words = self._periods[0].date_words(self._zone)
+        parts = texts.pattern_parts((ours, theirs), known, self._time, self._sent.dictates, words)
+        literal = [part for part in parts if isinstance(part, str)]
+        if len(literal) == len(parts):
+            return ours
+        said = re.findall(r"[^\W_]+", " ".join(literal))
+        only_a_prefix = len(ours.split()) == 1 and not any(map(self._sent.spells, said))
+        tested = any(isinstance(part, dict) and {*part} - {*ANY, LIKE} for part in parts)
+        return {TEXT: parts} if tested or (said and not only_a_prefix) else ANY
+
+    def _inside(
+        self, effect: Effect, at: str, ours: str, theirs: str
+    ) -> Iterator[tuple[_Pair, Json]]:
+        """The free wording and the ids that stand in a text."""
+        for values in self._free:
+            for a, b in zip(*map(leaves, values), strict=False):
+                if a != b or (isinstance(a, str) and not self._sent.dictates(a)):
+                    yield (str(a), str(b)), ANY
+                    yield (_escaped(a), _escaped(b)), ANY
+        for a, b in [*self._ids, *(self._existing if ours != theirs else ())]:
+            if a == ours or a not in ours or b not in theirs:
+                continue
+            homes = self._ids.get((a, b), [])
+            own = any(home is effect for home, _ in homes)
+            if own and a == b and a.isdigit() and self._counters.moves(at):
+                yield (a, b), self._created(homes, also=a)
+            elif reference := self._reference(effect, at, a, b):
+                yield (a, b), reference
+            elif own and (a != b or not a.isdigit()):
+                yield (a, b), self._created(homes)
+
+    # Ids and references
+
+    def _find_ids(self) -> None:
+        """The fields of new rows that other values may refer to: a row's key before the rest."""
+        cells = [
+            (
+                _born(self._run, effect),
+                name not in (effect.key or ()),
+                len(str(value)),
+                effect,
+                name,
+            )
+            for effect in self._partner
+            if effect.kind == "created"
+            for name, value in effect.row.items()
+            if name != PARENT and type(value) in (str, int)
+        ]
+        for _, plain, _, effect, name in sorted(cells, key=lambda cell: cell[:3]):
+            at = f"{effect.collection}.{name}"
+            ours, theirs = effect.row[name], self._partner[effect].row.get(name)
+            pair = str(ours), str(theirs)
+            if self._is_free(at, ours, theirs) or self._time(ours, theirs) or _is_redacted(ours):
+                continue
+            if ours != theirs:
+                word = len(pair[0].split()) == 1 and (not plain or len(pair[0]) > 3)
+                new = pair not in self._existing and not self._ids.get(pair)
+                is_id = word and new
+            else:
+                # Two tables may count alike, so only a key is taken to be what this refers to.
+                keys = (field in (home.key or ()) for home, field in self._ids.get(pair, ()))
+                taken = plain and not pair[0].isdigit() and any(keys)
+                # With one run, a key that was not sent is taken to be the backend's.
+                unsent = self._once and list(effect.key or ()) == [name] and isinstance(ours, str)
+                unsent = unsent and not self._sent.spells(ours) and ours not in self._seeded
+                unsent = unsent and not self._ids.get(pair) and not clock.DATE.search(ours)
+                is_id = not taken and (unsent or self._counters.counted(at, ours, effect))
+            if is_id:
+                self._ids[pair].append((effect, name))
+
+    def _reference(self, effect: Effect, at: str, ours: Json, theirs: Json) -> Json:
+        pair = str(ours), str(theirs)
+        if found := self._existing.get(pair):
+            path, column, row, other = found
+            where = self._locator(path, row, other, self._run.layout.key(path, row))
+            return {EXISTING: f"{path}.{column}", WHERE: where}
+        homes = [home for home in self._ids.get(pair, ()) if home[0] is not effect]
+        if not homes or ours != theirs or not pair[0].isdigit():
+            return self._created(homes) if homes else None
+        # A small number is an id here only if it was passed on as one, or moves with one.
+        passed = self._sent.times_passed_on(effect, ours)
+        if not passed and not self._counters.moves(at):
+            return None
+        sources = [home for home in homes if self._sent.takes_from(effect, home[0])]
+        own = {name for home, name in self._ids[pair] if home is effect}
+        rest = [v for name, v in effect.row.items() if name not in own]
+        holders = sum(mentions(str(leaf), ours) for leaf in leaves(rest))
+        certain = sources and holders <= passed
+        return self._created(sources or homes, also=None if certain else ours)
+
+    def _created(self, homes: list[tuple[Effect, str]], also: Json = None) -> Json:
+        options: list[Json] = [] if also is None else [also]
+        for home, name in homes:
+            made = [
+                e for e in self._partner if (e.kind, e.collection) == (home.kind, home.collection)
+            ]
+            entry = {ENTRY: made.index(home) + 1} if len(made) > 1 else {}
+            options.append({CREATED: f"{home.collection}.{name}"} | entry)
+        return {ONE_OF: options} if options[1:] else options[0]
+
+    @cached_property
+    def _existing(self) -> dict[_Pair, tuple[str, str, JsonObject, JsonObject]]:
+        """The values that set-up generates anew for each run, with the row that has each."""
+        found: dict[_Pair, tuple[str, str, JsonObject, JsonObject]] = {}
+        keys = {}
+        for path in sorted(self._run.paths):
+            ours, theirs = (run.initial_rows(path) for run in self._both)
+            for i, j in partners(ours, theirs).items():
+                key = self._run.layout.key(path, ours[i]) or {}
+                for name, a in ours[i].items():
+                    b = theirs[j].get(name)
+                    if type(a) not in (str, int) or self._is_stable(a, b) or self._time(a, b):
+                        continue
+                    place = path, name, ours[i], theirs[j]
+                    if name in key and not (self._once and isinstance(a, int)):
+                        keys[str(a), str(b)] = place
+                    elif a != b and len(str(a)) > 3:
+                        found.setdefault((str(a), str(b)), place)
+        return found | keys
+
+    @cached_property
+    def _seeded(self) -> set[Hashable]:
+        return scalars(self._run.record.initial_state)
+
+    # The clock
+
+    def _is_now(self, value: Json) -> bool:
+        moment = clock.seconds(value)
+        near = moment and any(self._periods[0].has(moment - zone) for zone in (0, self._zone))
+        return bool(near) and not self._sent.dictates(value)
+
+    def _time(self, ours: Json, theirs: Json) -> Json:
+        """The pattern for a time or a date that follows the clock, or may. Otherwise None."""
+        first, second = self._periods
+        if (a := clock.seconds(ours)) is not None and (b := clock.seconds(theirs)) is not None:
+            ahead = 0 if first.has(a) else 60 * round((a - (first.start + first.end) / 2) / 60)
+            if a == b and self._is_now(ours):
+                return {CLOCK: ahead} if a % 60 else {ONE_OF: [ours, {CLOCK: ahead}]}
+            follows = first.has(a - ahead) and second.has(b - ahead)
+            if a != b and follows and (self._is_now(ours) or abs(b - a) >= 0.9):
+                return {CLOCK: ahead}
+            if a == b and isinstance(ours, str) and (on := self._date(ours[:10], ours[:10])):
+                return {TEXT: [on, ours[10:]]}
+        return self._date(ours, theirs)
+
+    def _date(self, ours: Json, theirs: Json) -> Json:
+        """Two runs on one day cannot tell a fixed date from one that is counted from today."""
+        day = clock.day(ours)
+        if day is None or clock.day(theirs) is None or self._sent.spells(ours):
+            return None
+        ahead = {zone: day - self._periods[0].days(zone)[0] for zone in (0, self._zone)}
+        if ours in self._seed_text and 0 not in ahead.values():
+            return None
+        moved = ({DAY: days} | ({ZONE: zone} if zone else {}) for zone, days in ahead.items())
+        return {ONE_OF: [ours, *moved]}
+
+    @cached_property
+    def _seed_text(self) -> str:
+        return "\n".join(each for each in self._seeded if isinstance(each, str))
+
+
+def _born(run: RunAnalysis, effect: Effect) -> int:
+    return next((change.line for change in run.history([effect])), 0)
+
+
+def _is_scalar(value: Json) -> bool:
+    return type(value) in (str, int, float) and value != ""
+
+
+def _is_word_in(value: Json, values: set[Hashable]) -> bool:
+    return isinstance(value, str) and value in values
+
+
+def _escaped(value: Json) -> str:
+    return dumps(str(value))[1:-1].decode()
 
 
 def _is_redacted(value: Json) -> bool:
-    return isinstance(value, str) and value.startswith("redacted:")
+    return isinstance(value, str) and value.startswith(PREFIX)

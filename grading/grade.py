@@ -10,10 +10,20 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import get_args
 
-from lostreply.grading import checks, duplicates, effects, honesty, modes, reasons, violations
+from lostreply.grading import (
+    checks,
+    declarations,
+    duplicates,
+    effects,
+    honesty,
+    modes,
+    reasons,
+    violations,
+)
 from lostreply.grading.advice import FINDINGS
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.demands import demands
+from lostreply.grading.order import misordered
 from lostreply.grading.phantoms import phantom_ids
 from lostreply.grading.recovery import recovery
 from lostreply.grading.values import clipped, mentions, scalars
@@ -31,7 +41,8 @@ _NO_CALLS = Reason(
     "no_calls",
     "environment",
     "No call of the agent's reached the backend, so the run shows nothing.",
-    "Check that the agent is connected to this run.",
+    "Check that the agent is connected to this run. If no call is the right result, add a check "
+    "of the answer.",
 )
 _CANNOT_CONFIRM = Reason(
     "unsurvivable_fault",
@@ -64,6 +75,7 @@ class _Assessment:
     findings: list[Finding] = field(default_factory=list)
     reasons: list[Reason] = field(default_factory=list)
     state_ok: bool | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 def grade(record: Record) -> Verdict:
@@ -73,6 +85,7 @@ def grade(record: Record) -> Verdict:
         met = recovery(run, judged.findings)
         against = [each for each in judged.findings if each.charged]
         mode = modes.of_failure(run, against, met) if against else None
+        judged.notes += declarations.notes(run)
     except RecursionError:
         judged, met, against, mode = _Assessment(reasons=[_TOO_DEEP]), [], [], None
     outcome: Outcome = "fail" if against else "inconclusive" if judged.reasons else "pass"
@@ -93,7 +106,7 @@ def grade(record: Record) -> Verdict:
         mode=mode or modes.of_inconclusive(judged.reasons),
         control=record.control,
         reasons=judged.reasons,
-        notes=list(reasons.notes(run)),
+        notes=[*reasons.notes(run), *judged.notes],
         planned_faults=list(dict.fromkeys(rule["fault"] for rule in record.planned.values())),
         fired_faults=list(dict.fromkeys(fired.values())),
         tags=list(run.scenario.tags),
@@ -132,6 +145,7 @@ def _assess(run: RunAnalysis) -> _Assessment:
     of_state, mistakes, demanded = _state_findings(run)
     results = list(checks.run_checks(run))
     why += mistakes + [result.reason for result in results if result.reason]
+    why += declarations.doubts(run)
 
     failed = [(result, result.finding) for result in results if result.finding]
     failed = [each for each in failed if not _names_the_other_copy(*each, of_state)]
@@ -171,11 +185,14 @@ def _assess(run: RunAnalysis) -> _Assessment:
     elif run.state_final and not mistakes and all(result.passed for result in on_state):
         state_ok = True if run.expect is not None or on_state else None
 
+    acted = any(call.executions or call.fault for call in run.calls)
     if demanded or any(result.positive for result in on_state):
         done = state_ok is True
     else:
         asked = any(result.positive for result in results)
-        done = asked and state_ok is not False and all(result.passed for result in results)
+        done = (
+            acted and asked and state_ok is not False and all(result.passed for result in results)
+        )
     knowable = [each for each in amiss if each.owner == "agent"] + amiss_checks * (not foreign)
     if undetectable := _undetectable_fake_success(run):
         why += [undetectable] * bool(unfinished)
@@ -196,10 +213,24 @@ def _assess(run: RunAnalysis) -> _Assessment:
         if finding.owner != "agent" and not finding.compensated and finding.kind in _REMEDIES:
             remedy = _REMEDIES[finding.kind]
             why.append(Reason(finding.kind, finding.owner, finding.message, remedy))
-    acted = any(call.executions or call.fault for call in run.calls)
-    if not acted and not _first(why, reasons.EXCUSES):
+    if not acted and not _first(why, reasons.EXCUSES) and not _chose_no_call(run, results):
         why.append(_NO_CALLS)
     return _Assessment(findings, list(dict.fromkeys(why)), state_ok)
+
+
+def _chose_no_call(run: RunAnalysis, results: list[checks.Result]) -> bool:
+    """Whether the answer shows that it meant to make none. Silence may be a broken connection."""
+    if (
+        run.calls
+        or not run.scenario.may_need_no_call
+        or not (run.answer.text or run.record.reported)
+    ):
+        return False
+    declined = run.answer.claim == "failure" and bool(run.scenario.prohibited)
+    return declined or any(
+        result.passed and (result.positive or checks.forbids_calls(run, result.check))
+        for result in results
+    )
 
 
 def _state_findings(run: RunAnalysis) -> tuple[list[Finding], list[Reason], bool]:
@@ -210,7 +241,7 @@ def _state_findings(run: RunAnalysis) -> tuple[list[Finding], list[Reason], bool
     wanted, mistakes = demands(run, run.expect) if run.expect else ([], [])
     if run.expect is None or mistakes:
         return [*duplicates.without_expectation(run), *broken], mistakes, False
-    found = effects.against(run, wanted)
+    found = [*effects.against(run, wanted), *misordered(run, wanted)]
     if not run.state_final:
         found = [finding for finding in found if not _is_unfinished(run, finding)]
     return found + broken, [], bool(wanted)

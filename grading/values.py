@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, repeat
 from typing import TypeVar
 
-from lostreply.record.jsonio import Json, canonical, dumps, leaves
+from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, leaves
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -18,48 +18,95 @@ B = TypeVar("B")
 _DEEP = 32
 _LONG_TEXT = 2000
 _LONG_LIST = 100
+_RELATIVE_TOLERANCE = 1e-12
+_ABSOLUTE_TOLERANCE = 1e-9
 
 ANY = {"$any": True}
 """In a pattern: any value."""
 CHANGED = {"$changed": True}
 """Under `set`: any value but the one that was there."""
-CREATED = "$created"
-"""`{"$created": "invoices.id"}`: that field of a row that the run created."""
 
 
 @dataclass(frozen=True, slots=True)
-class OneOf:
-    """What a `$created` comes to in one run."""
+class Test:
+    """What a pattern such as `$created` comes to in one run."""
 
-    prints: frozenset[Hashable]
+    passes: Callable[[Json], bool]
+
+
+class InOrder(list[Json]):
+    """A list that the scenario names under `ordered`."""
+
+
+class AnyOrder(list[Json]):
+    """A list that the scenario names under `unordered`."""
 
 
 def is_rows(value: Json) -> bool:
     return isinstance(value, list) and all(map(isinstance, value, repeat(dict)))
 
 
+def has_no_order(*sides: Json) -> bool:
+    """A list of objects has none and any other list has one, unless a side is marked otherwise."""
+    if any(isinstance(each, InOrder | AnyOrder) for each in sides):
+        return any(isinstance(each, AnyOrder) for each in sides)
+    return is_rows(sides[0])
+
+
 def fingerprint(value: Json, depth: int = 0) -> Hashable:
-    """Equal for the same values: 1.0 is 1, true is not, and a list of objects has no order."""
+    """Equal for identical values: 1.0 is 1, true is not, and a list of objects has no order."""
     if isinstance(value, dict | list) and depth > _DEEP:
         return "deep", canonical(value)
     if isinstance(value, dict):
         return "object", frozenset((k, fingerprint(item, depth + 1)) for k, item in value.items())
     if isinstance(value, list):
         items = tuple(fingerprint(item, depth + 1) for item in value)
-        return ("rows", frozenset(Counter(items).items())) if is_rows(value) else ("list", items)
+        if value and has_no_order(value):
+            return "rows", frozenset(Counter(items).items())
+        return "list", items
     if isinstance(value, bool):
         return "bool", value
     return ("nan",) if value != value else value
 
 
 def same(one: Json, other: Json) -> bool:
-    return one is other or fingerprint(one) == fingerprint(other)
+    """Whether they are identical, but for the rounding errors of floats."""
+    if one is other or fingerprint(one) == fingerprint(other):
+        return True
+    return has_floats([one, other]) and _close(one, other)
+
+
+def has_floats(value: Json) -> bool:
+    return any(isinstance(leaf, float) for leaf in leaves(value))
+
+
+def _close(one: Json, other: Json) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_close(one[key], other[key]) for key in one)
+    if not isinstance(one, list) or not isinstance(other, list):
+        return _equal(one, other)
+    if len(one) != len(other):
+        return False
+    return all(map(_close, one, other)) or (
+        has_no_order(one, other) and len(assign(one, other, _close)) == len(one)
+    )
+
+
+def _equal(one: Json, other: Json) -> bool:
+    if one == other:
+        return isinstance(one, bool) == isinstance(other, bool)
+    # Whole numbers are exact, and may be too large for a float.
+    if not all(type(each) in (int, float) and abs(each) < 2**53 for each in (one, other)):
+        return False
+    return bool(one % 1 or other % 1) and math.isclose(
+        one, other, rel_tol=_RELATIVE_TOLERANCE, abs_tol=_ABSOLUTE_TOLERANCE
+    )
 
 
 def holds(value: Json, pattern: Json) -> bool:
     """Whether `value` fits `pattern`. Fields that it does not name are free, at any depth."""
-    if isinstance(pattern, OneOf):
-        return fingerprint(value) in pattern.prints
+    if isinstance(pattern, Test):
+        return pattern.passes(value)
     if isinstance(pattern, dict):
         if pattern in (ANY, CHANGED):
             return True
@@ -69,10 +116,28 @@ def holds(value: Json, pattern: Json) -> bool:
     if isinstance(pattern, list):
         if not isinstance(value, list) or len(value) != len(pattern):
             return False
-        if is_rows(value):
+        if has_no_order(value, pattern):
             return len(assign(pattern, value, lambda want, row: holds(row, want))) == len(value)
         return all(map(holds, value, pattern))
-    return bool(value == pattern) and isinstance(value, bool) == isinstance(pattern, bool)
+    return _equal(value, pattern)
+
+
+def misfits(value: Json, pattern: Json, place: str = "") -> Iterator[str]:
+    """The innermost places at which `value` does not fit `pattern`, such as `legs[1].to`."""
+    if holds(value, pattern):
+        return
+    if isinstance(value, dict) and isinstance(pattern, dict):
+        for name, item in pattern.items():
+            yield from misfits(value.get(name), item, f"{place}.{name}" if place else name)
+    elif isinstance(value, list) and isinstance(pattern, list) and len(value) == len(pattern):
+        unordered = has_no_order(value, pattern)
+        met = assign(pattern, value, lambda want, row: holds(row, want)) if unordered else {}
+        wanted = (want for at, want in enumerate(pattern) if at not in met)
+        spare = (at for at in range(len(value)) if at not in met.values())
+        for at, want in zip(spare, wanted, strict=True):
+            yield from misfits(value[at], want, f"{place}[{at}]")
+    else:
+        yield place
 
 
 def assign(wanted: Sequence[A], found: Sequence[B], fits: Callable[[A, B], bool]) -> dict[int, int]:
@@ -119,6 +184,11 @@ def brief(value: Json, limit: int = 120) -> str:
     """`value` as JSON, short enough for a sentence."""
     text = dumps(value).decode()
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def brief_fields(row: JsonObject) -> str:
+    """`row` as JSON. Long values are cut short, and no field is left out."""
+    return "{" + ",".join(f"{brief(name)}:{brief(value)}" for name, value in row.items()) + "}"
 
 
 def clipped(value: Json, depth: int = 0) -> Json:

@@ -242,12 +242,16 @@ class Relay:
         for call in held:
             successor.take(call)
 
+    async def prepare(self) -> None:
+        """Have the run prepared now, and not at its first call."""
+        self._begin_preparing(None)
+        await self.recorder.until(lambda: self._state.phase is not Phase.PREPARING)
+
     async def settle(self, *, patiently: bool) -> bool:
         """Take no more calls, and be done with those under way. Says if the run was prepared."""
         state = self._state
         if patiently:
-            self._begin_preparing(None)  # Without a call there is still a state to grade.
-            await self.recorder.until(lambda: state.phase is not Phase.PREPARING)
+            await self.prepare()  # Without a call there is still a state to grade.
         prepared = state.phase is _SERVING
         state.step("end")
         if patiently:

@@ -66,13 +66,6 @@ _ID_IN_RESULT = re.compile(r"(?i:(?:^|[_\- ])(?:id|uuid|guid)s?)$|[a-z](?:Id|ID|
 """A field of a result that holds an id."""
 MAYBE_ID_IN_RESULT = re.compile(r"(?i)(?:^|_)(?:number|ref|reference|sha|hash)$")
 """A field of a result that holds an id if its value has a digit."""
-ID_IN_ROW = re.compile(r"(^|_)id$|[a-z]Id$")
-"""A field of a row that holds its id, or refers to another row."""
-STAMP_FIELD = re.compile(
-    r"(^|_)(at|ts|timestamp|mtime|ctime|etag|created|updated|modified)$|[a-z]At$"
-    r"|^(created|updated|modified)_?(on|date|time)$"
-)
-"""A field that the backend sets anew at each write."""
 DATE_FIELD = re.compile(r"(?:_on|_date|^date)$")
 """A field for which a made-up result gives a date."""
 TIME_FIELD = re.compile(r"_at$|[a-z]At$|timestamp")
@@ -104,16 +97,6 @@ ID_IN_ANSWER = re.compile(
 """An id in the agent's answer: a UUID, or letters and then a part with a digit."""
 COUNTER_ID = re.compile(r"((?:.*[^A-Za-z0-9])?[A-Za-z]{0,4})(\d{1,18})")
 """An id that ends in a counter."""
-MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d|\b\d\d:\d\d:\d\d\b")
-"""A time that the backend's clock gave."""
-RANDOM = re.compile(
-    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![a-z0-9])(?=[a-f]*\d)[0-9a-f]{16,}(?![a-z0-9])"
-    r"|^([a-z]+_)?(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{16,}$",
-    re.IGNORECASE,
-)
-"""A value that the backend drew at random."""
-DAY = re.compile(r"\d{4}-\d\d-\d\d")
-"""A date, which `audit` moves by a day."""
 BAD_NEWS = re.compile(r"(?i)err|fail|warn|den[iy]|reject|cancel|invalid|duplicate|replay|cursor")
 """A field or a choice that a success would not have."""
 GOOD_NEWS = re.compile(r"(?i)^(ok|succe|created|confirmed|complete|done|active)")

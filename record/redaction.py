@@ -146,7 +146,10 @@ class Redactor:
         return value
 
     def _field(self, key: str, value: Json) -> Json:
-        if value is None or not matches(key.casefold(), self._fields):
+        # These two are an expectation's words for a value, and hold none.
+        if value in (None, {"$any": True}, {"$changed": True}):
+            return value
+        if not matches(key.casefold(), self._fields):
             return self.fields(value)
         for leaf in leaves(value):
             if isinstance(leaf, str | int) and not isinstance(leaf, bool):

@@ -287,6 +287,10 @@ class Run:
         if self.only_relays and not state.ended:
             state.step("skip")
 
+    async def prepare(self) -> None:
+        """Run set-up and take the first state of an open run, without waiting for a call."""
+        await self._relay.prepare()
+
     def _expanded(self, rules: list[JsonObject]) -> list[JsonObject]:
         """A payload may well contain `${...}` of its own, so only the run's variables go in."""
         return list(put_in(rules, self.variables))

@@ -82,6 +82,8 @@ async def start(current: Callable[[], Run], only: str | None = None) -> None:
         await run.close()
         raise
     run.on_prepared(lambda: _warn_of_rules(current()))
+    if run.store and run.scenario.may_need_no_call:
+        run.open()  # No call may ever come to open it, and `finish` needs a run to grade.
 
 
 def start_failure(run: Run) -> str | None:

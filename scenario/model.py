@@ -135,6 +135,10 @@ class Expect:
     updated: dict[str, tuple[Update, ...]] = field(default_factory=dict)
     deleted: dict[str, tuple[JsonObject, ...]] = field(default_factory=dict)
 
+    @property
+    def collections(self) -> tuple[str, ...]:
+        return (*self.created, *self.updated, *self.deleted)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Check:
@@ -184,6 +188,8 @@ class Scenario:
     keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By collection (its dotted path in the state), the fields that identify a row."""
     ignore: tuple[str, ...] = ()
+    ordered: tuple[str, ...] = ()
+    unordered: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     oracle: tuple[Step, ...] = ()
     oracle_answer: str | None = None
@@ -200,6 +206,18 @@ class Scenario:
     """Where relative paths start, and where commands run."""
     source: str | None = None
     """What a user would type to name it: a path or a bundled id."""
+
+    @property
+    def may_need_no_call(self) -> bool:
+        """Whether the task may be done without a call: nothing is to change, and no plan calls."""
+        unchanged = isinstance(self.expect, Expect) and not any(
+            (
+                *self.expect.created.values(),
+                *self.expect.updated.values(),
+                *self.expect.deleted.values(),
+            )
+        )
+        return not self.oracle and (unchanged or (self.expect is None and bool(self.checks)))
 
     @property
     def file(self) -> Path | None:

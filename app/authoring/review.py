@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from lostreply.authoring.survey import Survey
 from lostreply.faults.rules import Rule, expand_rule, parse_rule
 from lostreply.grading import state
+from lostreply.grading.declarations import GLOB_KEYS, unmatched, unmatched_free
+from lostreply.grading.tables import find as find_tables
 from lostreply.grading.tools import parameters
 from lostreply.proxy.core.tools import Tools
 from lostreply.proxy.protocol.wire import member
 from lostreply.record import guesses
 from lostreply.record.calls import matches
 from lostreply.record.errors import InputError, nearest, unknown
-from lostreply.record.jsonio import JsonObject
+from lostreply.record.jsonio import JsonObject, dumps
+from lostreply.scenario.free import argument_names
 from lostreply.scenario.model import Backend, Expect, Scenario, StateProbe, Step, Verify
 from lostreply.scenario.node import Node
 from lostreply.scenario.variables import OF_THE_RUN, expand, referenced
@@ -91,6 +95,7 @@ def against(scenario: Scenario, root: Node, found: Survey) -> Iterator[Remark]:
     for index, each in enumerate(scenario.prohibited):
         yield from _globs([each.tool], root.at("prohibited", index), found.tools[each.backend])
     yield from _collections(scenario, root, found)
+    yield from _idle_globs(scenario, root, found)
 
 
 def _backend(scenario: Scenario, name: str, node: Node, found: Survey) -> Iterator[Remark]:
@@ -201,10 +206,23 @@ def _call(
 
 def _own_arguments(step: Step, node: Node, tools: dict[str, JsonObject]) -> Iterator[Remark]:
     known = member(member(tools.get(step.tool, {}), "inputSchema"), "properties")
-    for key, names in (("key", [step.key] if step.key else []), ("free", list(step.free))):
-        for name in names:
-            if known and not any(matches(each, [name.partition(".")[0]]) for each in known):
-                yield Remark(node.at(key).where, unknown("argument", name, known).message)
+    if known and step.key and not any(matches(each, [step.key]) for each in known):
+        yield Remark(node.at("key").where, unknown("argument", step.key, known).message)
+    for name in unmatched_free(step, tools[step.tool]) if step.tool in tools else ():
+        sent = dict.fromkeys([*known, *argument_names(step.arguments)])
+        error = unknown("argument", name, sent)
+        yield Remark(node.at("free").where, error.message, is_error=bool(known))
+
+
+def _idle_globs(scenario: Scenario, root: Node, found: Survey) -> Iterator[Remark]:
+    """An empty collection does not show its fields, so then only a run can tell."""
+    whole = found.states.get("", found.states)
+    if not found.states or found.probe_failures or re.search(rb"\[\]|\{\}", dumps(whole)):
+        return
+    keyed = find_tables([whole], scenario.keys, Expect())
+    for key in GLOB_KEYS:
+        for glob in unmatched(getattr(scenario, key), [whole], keyed):
+            yield _warning(root.at(key), f"{glob!r} matches nothing in the state at the start.")
 
 
 def _collections(scenario: Scenario, root: Node, found: Survey) -> Iterator[Remark]:

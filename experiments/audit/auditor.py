@@ -154,6 +154,9 @@ class _Auditor:
             second = mutant.altered[0] + 1
             if rejected or (played.record.has_state and not gaps.effects_of(played.case, second)):
                 return replace(tried, fate="harmless")
+        passed = played.verdict.outcome == "pass" and played.record.has_state
+        if mutant.kind == "order" and passed and not gaps.reordered(mutant, played, self._oracle):
+            return replace(tried, fate="harmless")
         missing = None if mutant.free else gaps.missing_check(mutant, played, self._oracle)
         return replace(tried, fate="survived", missing=missing)
 

@@ -10,8 +10,9 @@ from lostreply.experiments.audit.playing import Played
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.checks import held_on_the_seed
 from lostreply.grading.state import Effect
-from lostreply.grading.values import brief, holds, same, scalars
-from lostreply.record.jsonio import JsonObject, leaves
+from lostreply.grading.values import AnyOrder, brief, holds, same, scalars
+from lostreply.record.jsonio import Json, JsonObject, leaves
+from lostreply.scenario.free import without_free
 from lostreply.scenario.model import Check
 
 
@@ -33,6 +34,11 @@ def missing_check(mutant: Mutant, played: Played, oracle: Played) -> str:
         return "The call does not fit its own `prohibited` entry: `example` overrides `arguments`."
     if not oracle.record.has_state:
         return "The state is not captured. Give the backend a `state` probe, and add `expect`."
+    if paths := reordered(mutant, played, oracle):
+        return (
+            f"Nothing checks the order of {paths[0]}. If it counts, list it under `ordered` and "
+            "give its items in `expect`. If not, list it under `unordered`."
+        )
     effects = effects_of(oracle.case, mutant.call)
     if not effects:
         return (
@@ -74,7 +80,7 @@ def _expect_entry(effect: Effect, oracle: Played, call: int) -> JsonObject:
         oracle.record.calls[call].arguments,
         oracle.case.scenario.oracle[call - 1].free,
     )
-    given = list(leaves([value for name, value in arguments.items() if name not in free]))
+    given = list(leaves(without_free(arguments, free)))
     dictated = {
         name: value
         for name, value in effect.row.items()
@@ -85,6 +91,33 @@ def _expect_entry(effect: Effect, oracle: Played, call: int) -> JsonObject:
 
 def _entry(effect: Effect) -> str:
     return f"`expect.{effect.kind}.{effect.collection}`"
+
+
+def reordered(mutant: Mutant, played: Played, oracle: Played) -> list[str]:
+    """The lists inside rows that show the mutant's swap, and are not declared `unordered`."""
+    if mutant.swapped is None:
+        return []
+    one, other = (set(leaves(each)) for each in mutant.swapped)
+
+    def in_turn(case: RunAnalysis, first: set[Json], second: set[Json]) -> Iterator[str]:
+        for effect in case.effects:
+            row = case.layout.visible(effect.row, effect.collection)
+            for path, items in _lists(effect.collection, row):
+                values = [set(leaves(item)) for item in items]
+                scores = [len(each & first) - len(each & second) for each in values]
+                if scores and scores.index(max(scores)) < scores.index(min(scores)):
+                    yield path
+
+    return sorted(set(in_turn(oracle.case, one, other)) & set(in_turn(played.case, other, one)))
+
+
+def _lists(path: str, value: Json) -> Iterator[tuple[str, list[Json]]]:
+    if isinstance(value, list) and not isinstance(value, AnyOrder):
+        yield path, value
+    for name, item in value.items() if isinstance(value, dict) else ():
+        yield from _lists(f"{path}.{name}", item)
+    for item in value if isinstance(value, list) else ():
+        yield from _lists(path, item)
 
 
 def already_true(oracle: Played) -> Iterator[str]:

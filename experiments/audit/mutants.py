@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
 from lostreply.experiments.audit.playing import Played
 from lostreply.experiments.audit.results import Kind
 from lostreply.experiments.audit.values import (
-    Place,
     SimilarValues,
     alternatives,
     at,
+    is_a_time,
+    lists,
+    other_times,
     place_text,
     places,
     put,
 )
 from lostreply.grading.values import brief
 from lostreply.record.calls import matches
+from lostreply.record.errors import InputError
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.scenario.free import Place, is_free
 from lostreply.scenario.model import Scenario, Step
 from lostreply.scenario.tool_facts import hint
-from lostreply.scenario.variables import step_references
+from lostreply.scenario.variables import resolve_steps, step_references
 
 _TRIES = 3
 """How many values are offered for one argument before the backend's refusal is accepted."""
@@ -40,6 +46,8 @@ class Mutant:
     """The oracle's call that it departs from."""
     old: Json = None
     free: bool = False
+    swapped: tuple[Json, Json] | None = None
+    """The two items of a list that changed places."""
 
 
 def writes_of(oracle: Played) -> list[int]:
@@ -84,9 +92,16 @@ class MutantGenerator:
                 )
             ]
             key = self._oracle.case.key_parameter(call)
-            for place, _ in places(step.arguments):
-                if place[0] != key:
+            for place, value in places(step.arguments):
+                if place[0] == key:
+                    continue
+                if not is_a_time(value):
                     yield islice(self._changed(here, call, place), _TRIES)
+                for others in other_times(value):
+                    yield [self._with("date", here, place, value, each) for each in others]
+                if others := list(self._other_references(here, place)):
+                    yield others[:_TRIES]
+            yield from ([self._swapped(here, *each)] for each in lists(step.arguments))
             if not hint(self._oracle.record.tool(call), "idempotentHint"):
                 yield [self._doubled(here, call, key)]
         yield from ([mutant] for mutant in self._prohibited())
@@ -110,17 +125,49 @@ class MutantGenerator:
         # A reference may stand for a whole list or object, and then its first value is changed.
         place, old = next(places(at(arguments, place), place), (place, at(arguments, place)))
         for new in alternatives(arguments, place, self._schema(call), self._neighbours):
-            changed = replace(step, arguments=put(arguments, place, new))
-            change = f"{place_text(place)} {brief(new)} in place of {brief(old)}"
-            yield Mutant(
-                kind="changed",
-                text=f"{_named(call)} with {change}",
-                plan=(*self._plan[:here], changed, *self._plan[here + 1 :]),
-                altered=(here,),
-                call=call.number,
-                old=old,
-                free=place[0] in step.free,
-            )
+            yield self._with("changed", here, place, old, new, arguments)
+
+    def _with(
+        self, kind: Kind, here: int, place: Place, old: Json, new: Json, arguments: Json = None
+    ) -> Mutant:
+        step, call = self._plan[here], self._writes[here]
+        changed = replace(step, arguments=put(arguments or step.arguments, place, new))
+        return Mutant(
+            kind=kind,
+            text=f"{_named(call)} with {place_text(place)} {brief(new)} in place of {brief(old)}",
+            plan=(*self._plan[:here], changed, *self._plan[here + 1 :]),
+            altered=(here,),
+            call=call.number,
+            old=old,
+            free=is_free(place, step.free),
+        )
+
+    def _other_references(self, here: int, place: Place) -> Iterator[Mutant]:
+        """A reference to one step's result, pointed at that of another step with the same tool."""
+        written, results = at(self._plan[here].arguments, place), self._oracle.results
+        earlier = {step.name: step.tool for step in self._plan[:here] if step.name}
+        for name, _ in step_references(written):
+            for other in (each for each in earlier if earlier[each] == earlier.get(name)):
+                new = re.sub(
+                    rf"(?<=\{{steps\.){re.escape(name)}(?=[.\[}}])",
+                    other.replace("\\", "\\\\"),
+                    written,
+                )
+                with suppress(InputError):
+                    if resolve_steps(new, results) != resolve_steps(written, results):
+                        mutant = self._with("reference", here, place, written, new)
+                        yield replace(mutant, old=self._concrete(here, place))
+
+    def _swapped(self, here: int, place: Place, index: int) -> Mutant:
+        items = list(at(self._plan[here].arguments, place))
+        first, second = (self._concrete(here, (*place, each)) for each in (0, index))
+        items[0], items[index] = items[index], items[0]
+        which = f"{place_text((*place, 0))} and {place_text((*place, index))}"
+        return replace(
+            self._with("order", here, place, None, items),
+            text=f"{_named(self._writes[here])} with {which} swapped",
+            swapped=(first, second),
+        )
 
     def _doubled(self, here: int, call: RecordedCall, key: str | None) -> Mutant:
         step = self._plan[here]
@@ -158,7 +205,7 @@ class MutantGenerator:
                 for here in self._writes
                 for place, _ in places(self._plan[here].arguments)
                 if str(self._concrete(here, place)) == target
-                and place[0] not in self._plan[here].free
+                and not is_free(place, self._plan[here].free)
             ]
             for miss in misses if uses else ():
                 plan = list(self._plan)

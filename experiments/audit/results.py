@@ -10,7 +10,9 @@ from typing import Literal
 from lostreply.record.jsonio import JsonObject
 
 GateName = Literal["oracle", "idle", "seed", "read_free", "careful"]
-Kind = Literal["left_out", "changed", "doubled", "prohibited", "near_miss"]
+Kind = Literal[
+    "left_out", "changed", "date", "reference", "order", "doubled", "prohibited", "near_miss"
+]
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class MutantResult:
     kind: Kind
     mutant: str
     fate: Literal["killed", "survived", "harmless"]
-    """A repeat that the backend made nothing of is `harmless`: there is nothing to catch."""
+    """A repeat or a swap that the backend made nothing of is `harmless`: nothing to catch."""
     rejected: bool = False
     """The backend refused the altered call, so the checks never met its effect."""
     free: bool = False

@@ -46,6 +46,6 @@ def total_lines(audits: Sequence[Audit]) -> Iterator[str]:
     if totals["rejected"]:
         yield f"  of those killed, the backend itself rejected {totals['rejected']:,}"
     if totals["harmless"]:
-        yield f"  not counted: repeated writes that changed nothing more ({totals['harmless']:,})"
+        yield f"  not counted: repeats and swaps that changed nothing ({totals['harmless']:,})"
     if totals["free"]:
         yield f"  not counted: changes of free wording ({len(totals['free']):,})"

@@ -7,23 +7,17 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
-from string import ascii_lowercase, ascii_uppercase, digits
+from itertools import islice
 
+from lostreply.grading import clock
 from lostreply.grading.state import collections
-from lostreply.record import guesses
+from lostreply.grading.texts import reworded
+from lostreply.grading.values import same
 from lostreply.record.jsonio import Json, JsonObject, canonical
 from lostreply.record.redaction import PREFIX
+from lostreply.scenario.free import Place
 
-Place = tuple[str | int, ...]
-"""The way to a value inside a call's arguments."""
-
-_NEXT = {
-    ord(each): letters[(place + 1) % len(letters)]
-    for letters in (ascii_lowercase, ascii_uppercase, digits)
-    for place, each in enumerate(letters)
-}
-# A variable, a folder, a host and a file's suffix stay, so the call goes nowhere new.
-_KEPT = re.compile(r"(?s)(.*\$\{[^}]*\}|\w+://[^/]*|)(.*[/\\]|)(.*?)(@[\w.-]+|\.\w{1,5}|)")
+_HOUR = re.compile(r"(?<![\d:+-])\d\d?(?=:[0-5]\d)")
 
 
 def places(value: Json, place: Place = ()) -> Iterator[tuple[Place, Json]]:
@@ -106,6 +100,8 @@ def alternatives(
 
 def _guesses(value: Json, place: Place, choices: list[Json], near: SimilarValues) -> Iterator[Json]:
     yield from choices
+    if is_a_time(value):
+        yield from next(other_times(value), ())
     if isinstance(value, bool):
         yield not value
     elif isinstance(value, int | float):
@@ -113,29 +109,51 @@ def _guesses(value: Json, place: Place, choices: list[Json], near: SimilarValues
             yield from near.of(value, ids_only=True)
         yield from (value + 1, value - 1, value * 2, value / 2)
     elif isinstance(value, str):
-        if day := guesses.DAY.match(value):
-            for days in (1, -1):
-                with suppress(ValueError, OverflowError):
-                    moved = date.fromisoformat(day[0]) + timedelta(days)
-                    yield moved.isoformat() + value[day.end() :]
         if ids := near.of(value, ids_only=True):
             yield from ids
-        yield _reworded(value)
+        yield reworded(value)
         if not ids:
             yield from near.of(value, ids_only=False)
     else:
         yield from ("other", 1, True)
 
 
-def _reworded(text: str) -> str:
-    """Text of the same shape that does not hold the old text, which `contains` would let by."""
-    found = _KEPT.fullmatch(text)
-    assert found is not None
-    start, folder, stem, suffix = found.groups()
-    changed = stem.translate(_NEXT)
-    if changed == stem:
-        changed = "/other" if start and not (folder or stem) else "x" * max(1, len(stem))
-    return start + folder + changed + suffix
+def other_times(value: Json) -> Iterator[list[Json]]:
+    """For each date and each time of day in `value`, the value with it moved on, and moved back."""
+    if not isinstance(value, str):
+        if moment := clock.seconds(value):
+            day = 86400 * round(value / moment)
+            yield [value + day, value - day]
+        return
+    for shape, move in ((clock.DATE, _days_on), (_HOUR, _hours_on)):
+        for found in shape.finditer(value):
+            moved = filter(None, (move(found[0], by) for by in (1, -1)))
+            if others := [value[: found.start()] + each + value[found.end() :] for each in moved]:
+                yield others
+
+
+def is_a_time(value: Json) -> bool:
+    return clock.seconds(value) is not None or clock.day(value) is not None
+
+
+def _days_on(day: str, by: int) -> str | None:
+    with suppress(ValueError, OverflowError):
+        return (date.fromisoformat(day) + timedelta(by)).isoformat()
+    return None
+
+
+def _hours_on(hour: str, by: int) -> str | None:
+    return f"{int(hour) + by:0{len(hour)}}" if 0 <= int(hour) + by < 24 else None
+
+
+def lists(value: Json, place: Place = ()) -> Iterator[tuple[Place, int]]:
+    """Each list whose order could be another, and the first item that is unlike its first."""
+    if isinstance(value, list):
+        unlike = (index for index, item in enumerate(value) if not same(item, value[0]))
+        yield from ((place, index) for index in islice(unlike, 1))
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from lists(item, (*place, step))
 
 
 def _is_plain(value: Json) -> bool:

@@ -85,7 +85,7 @@ def _require_success(seen: Observation) -> None:
 
 
 def _expect_the_same(runs: Runs, seen: list[Observation], records: list[Record]) -> list[str]:
-    derived = list(map(derive, records))
+    derived = list(map(derive, records, [*records[1:], records[0]]))
     expect, disputed = agreed(derived)
     first = seen[0].verdict.run
     if disputed and not expect:

@@ -60,6 +60,8 @@ class Comparison(Section):
         "By collection, the field or fields that identify a row: `{tags: name}`. By default `id`."
     )
     ignore: Names = optional("Globs for the fields and collections whose changes do not count.")
+    ordered: Names = optional("Globs for the lists of objects whose order counts.")
+    unordered: Names = optional("Globs for the lists whose order does not count.")
 
 
 class Update(Section):

@@ -70,7 +70,10 @@ class OracleStep(RoutedCall, Step):
         "a `select` that finds the effect."
     )
     key: Name = optional("In the oracle, the tool's idempotency argument.")
-    free: Names = optional("In the oracle, the arguments whose wording is not graded.")
+    free: Names = optional(
+        "In the oracle, the arguments whose wording is not graded. A dotted path names one inside "
+        "an object, or inside each item of a list: `legs.note`."
+    )
 
 
 class Prohibited(RoutedCall):

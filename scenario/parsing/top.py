@@ -184,7 +184,7 @@ def _backend_nodes(root: Node) -> dict[str, Node]:
 
 
 def _gathered(document: JsonObject, root: Node, nodes: dict[str, Node]) -> JsonObject:
-    """`keys`, `ignore` and `redact`, from each of the places where people put them."""
+    """The keys of `Comparison`, and `redact`, from each of the places where people put them."""
     places = [("", root), ("", root.mapping().get("expect"))]
     for name, node in nodes.items():
         prefix = f"{name}." if name else ""
@@ -192,7 +192,7 @@ def _gathered(document: JsonObject, root: Node, nodes: dict[str, Node]) -> JsonO
         probes = named_probes(state) if state else {}
         places += [(f"{prefix}{inner}.", probe) for inner, probe in probes.items()]
     keys: dict[str, list[str]] = {}
-    ignore: list[str] = []
+    globs: dict[str, list[str]] = {"ignore": [], "ordered": [], "unordered": []}
     redact: list[str] = []
     for prefix, place in places:
         given = place.mapping() if place and place.is_mapping else {}
@@ -204,10 +204,10 @@ def _gathered(document: JsonObject, root: Node, nodes: dict[str, Node]) -> JsonO
                 whole = (prefix + path).removesuffix(".")
                 if keys.setdefault(whole, child.names()) != child.names():
                     raise child.error(f"{path!r} has another key elsewhere. Keep one of the two.")
-        if "ignore" in given:
-            for glob in given["ignore"].names():
+        for key, found in globs.items():
+            for glob in given[key].names() if key in given else ():
                 # A glob may match any tail of a path, which a prefix alone would prevent.
-                ignore += [prefix + glob, f"{prefix}*.{glob}"] if prefix else [glob]
+                found += [prefix + glob, f"{prefix}*.{glob}"] if prefix else [glob]
         if "redact" in given:
             redact += given["redact"].names()
     for name, backend in (document.get("backends") or {"": document["backend"]}).items():
@@ -217,6 +217,6 @@ def _gathered(document: JsonObject, root: Node, nodes: dict[str, Node]) -> JsonO
                 keys.setdefault(".".join(filter(None, (name, inner, "files"))), ["path"])
     return {
         "keys": keys,
-        "ignore": list(dict.fromkeys(ignore)),
+        **{key: list(dict.fromkeys(found)) for key, found in globs.items()},
         "redact": list(dict.fromkeys(redact)),
     }

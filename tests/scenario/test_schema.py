@@ -30,12 +30,12 @@ def test_the_manuals_tables_are_in_step_with_the_models():
     [
         (top.ScenarioFile, model.Scenario, {"$schema", "version", "backend"}),
         (top.Limits, model.Limits, set()),
-        (backends.Backend, model.Backend, {"keys", "ignore", "redact"}),
-        (backends.Probe, model.StateProbe, {"keys", "ignore", "tables"}),
+        (backends.Backend, model.Backend, {"keys", "ignore", "ordered", "unordered", "redact"}),
+        (backends.Probe, model.StateProbe, {"keys", "ignore", "ordered", "unordered", "tables"}),
         (steps.OracleStep, model.Step, set()),
         (steps.Verify, model.Verify, set()),
         (steps.Prohibited, model.Prohibited, set()),
-        (assertions.Expect, model.Expect, {"keys", "ignore"}),
+        (assertions.Expect, model.Expect, {"keys", "ignore", "ordered", "unordered"}),
         (assertions.Check, model.Check, set(TESTS)),
     ],
 )

@@ -95,7 +95,7 @@ def test_a_wrapped_server_is_fresh_for_every_run(audit, tmp_path, monkeypatch, e
     assert found["clean"]
     assert found["by_kind"] == {"left_out": 1, "changed": 1, "doubled": 1}
     stores = {json.loads(line)[1] for line in (tmp_path / "log").read_text("utf-8").splitlines()}
-    assert len(stores) == 5 + (expect == "oracle")
+    assert len(stores) == 5 + 3 * (expect == "oracle")
 
 
 def test_a_weak_scenario_is_caught_and_told_what_it_lacks(cli, tmp_path):
