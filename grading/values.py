@@ -20,6 +20,8 @@ _LONG_TEXT = 2000
 _LONG_LIST = 100
 _RELATIVE_TOLERANCE = 1e-12
 _ABSOLUTE_TOLERANCE = 1e-9
+_LONG_NUMBER = re.compile(r"-?(?=.{17})\d+\.\d+")
+"""A decimal that a probe gives as text, as a float would round it."""
 
 ANY = {"$any": True}
 """In a pattern: any value."""
@@ -119,6 +121,8 @@ def holds(value: Json, pattern: Json) -> bool:
         if has_no_order(value, pattern):
             return len(assign(pattern, value, lambda want, row: holds(row, want))) == len(value)
         return all(map(holds, value, pattern))
+    if isinstance(pattern, float) and isinstance(value, str) and _LONG_NUMBER.fullmatch(value):
+        value = float(value)
     return _equal(value, pattern)
 
 

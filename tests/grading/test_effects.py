@@ -64,6 +64,8 @@ SET_N = {"updated": {"t": [{"where": {"id": 1}, "set": {"n": 5}}]}}
         ({"t": [{"id": 1, "n": 1}]}, {"t": [{"id": 1, "n": True}]}, {}, ["unintended_effect"]),
         ({"t": []}, {"t": [{"n": 1.0}]}, {"created": {"t": [{"n": 1}]}}, []),
         ({"t": []}, {"t": [{"n": True}]}, {"created": {"t": [{"n": 1}]}}, ["wrong_value"]),
+        ({"t": []}, {"t": [{"n": "0." + "3" * 20}]}, {"created": {"t": [{"n": 1 / 3}]}}, []),
+        ({"t": []}, {"t": [{"n": "0.5"}]}, {"created": {"t": [{"n": 0.5}]}}, ["wrong_value"]),
         ({"count": 1}, {"count": 2}, {}, ["unintended_effect"]),
         ({"tags": []}, {"tags": ["a"]}, {}, ["unintended_effect"]),
         ({"a": {"b": 1}}, {}, {}, ["unintended_effect"]),
