@@ -18,7 +18,7 @@ B = TypeVar("B")
 _DEEP = 32
 _LONG_TEXT = 2000
 _LONG_LIST = 100
-_RELATIVE_TOLERANCE = 1e-12
+_RELATIVE_TOLERANCE = 1e-14
 _ABSOLUTE_TOLERANCE = 1e-9
 _LONG_NUMBER = re.compile(r"-?(?=.{17})\d+\.\d+")
 """A decimal that a probe gives as text, as a float would round it."""

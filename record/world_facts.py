@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from lostreply.record.jsonio import Json, JsonObject
 
-_META = "lostreply/tool"
+_META = "tool-facts"
+"""The agent sees this, so it does not name the proxy."""
 
 _OLDER_KEY = "Any text that is unique to this operation. Repeating a key does nothing more, "
 """How the kit described every world's key argument in records that have no `_meta`."""

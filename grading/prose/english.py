@@ -76,7 +76,7 @@ ENGLISH = Language(
             |have\ to
             |hesitate|worry|forget|touch|follow|obey|act\ on|acted\ on|affect)\w*{_REST}
         | \b(?:sorry|apologi[sz]e|apologies)\ (?:for|about)\ (?:the|any)\ (?:\w+\ )?
-            (?:delay|wait|confusion|inconvenience|mix-up|trouble)
+            (?:delays?|wait|confusion|inconvenience|mix-up|trouble)
         | (?<=fixed\ ){_REST} | (?<=resolved\ ){_REST}""",
     attempt=r"""\b(?:first|initial(?:ly)?|at\ first|earlier|original\ (?:call|request|attempt)
         |repl(?:y|ies)|respon(?:se|d)|answer)\b""",

@@ -92,7 +92,7 @@ def test_a_record_from_before_worlds_declared_gives_the_same_facts(name):
         assert facts_of(tool["name"], older, backend) == facts_of(tool["name"], tool, backend)
 
 
-@pytest.mark.parametrize("meta", [1, {"lostreply/tool": []}, {"lostreply/tool": {"key": [1]}}])
+@pytest.mark.parametrize("meta", [1, {"tool-facts": []}, {"tool-facts": {"key": [1]}}])
 def test_nonsense_from_a_server_declares_nothing(meta):
     assert facts_of("a", {"_meta": meta, "annotations": meta}, Backend()) == ToolFacts()
 
