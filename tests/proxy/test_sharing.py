@@ -47,6 +47,7 @@ def test_a_process_for_every_call_meets_a_fault_once_and_leaves_one_record(rig):
 
 def test_processes_at_once_meet_a_fault_once_and_set_up_runs_once(rig):
     backend = IN_RUN_DIR | {"setup": [{"tool": "add", "arguments": {"text": "seed"}}]}
+    backend["tools"] = {"echo": {"reads": False}}
     scenario = rig.scenario(backend=backend, faults=[{"fault": "lost_reply", "tool": "echo"}])
     clients = [rig.stdio("--run", "shared", scenario) for _ in range(4)]
     with ThreadPoolExecutor() as pool:
