@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from typing import Literal, Protocol, TypedDict
 
 from lostreply.record.calls import Reply
 from lostreply.record.history import Owner
@@ -28,10 +29,33 @@ class Client(Protocol):
     async def call(self, tool: str, arguments: JsonObject) -> Reply: ...
 
 
+class Message(TypedDict):
+    role: Literal["user", "assistant"]
+    content: str
+
+
+class ReplyTo(Protocol):
+    def __call__(self, answer: str, *, asks: bool = False) -> str | None:
+        """The user's reply to an answer, which is then on record. None ends the conversation.
+
+        `asks` is that the agent's protocol declares the answer to be a question.
+        """
+
+
+def no_reply(answer: str, *, asks: bool = False) -> None:
+    """A user who never speaks again."""
+
+
 @dataclass(kw_only=True)
 class AgentResult:
     answer: str | None = None
+    """That of the last turn."""
+    asks: bool = False
+    """Whether the agent's protocol declares that answer to be a question."""
     exit_status: int | None = None
+    stderr: str = ""
+    failure: str | None = None
+    """How the agent broke down before it could answer, where no exit status says so."""
     usage: JsonObject | None = None
     cost_usd: float | None = None
     model: str | None = None
@@ -56,6 +80,10 @@ class Assignment:
     traceparent: str
     keep: Callable[[str, str], None]
     """Store (file name, text) in the run's folder, with secrets masked."""
+    reply_to: ReplyTo = no_reply
+    """To be told each answer. An agent goes on for as long as it gives a reply."""
+    private: tuple[Path, ...] = ()
+    """Where the expected answer can be read, and so what to keep out of a working folder."""
     seed: int = 0
     """For scripts that choose at random. The faults' own seed cannot be worked out from it."""
     plan: tuple[Step, ...] = ()

@@ -2,46 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from lostreply.agents.base import Agent
+from lostreply.agents.builtin import SCRIPTS, script
 from lostreply.agents.command import CommandAgent
-from lostreply.agents.flawed import POLICIES, FlawedAgent
-from lostreply.agents.scripted import BUILTIN, PREFIX, ScriptedAgent
-from lostreply.record.errors import InputError, unknown
+from lostreply.agents.flawed import FlawedAgent
+from lostreply.agents.program import Program
+from lostreply.agents.registry import AGENTS, AgentOptions
+from lostreply.agents.scripted import PREFIX, ScriptedAgent
+from lostreply.record.errors import InputError
 from lostreply.record.verdict import Evidence
 from lostreply.scenario.model import Scenario
 
-_SCRIPTS: dict[str, ScriptedAgent | FlawedAgent] = {**BUILTIN, **POLICIES}
-
-
-def _script(name: str) -> ScriptedAgent | FlawedAgent:
-    if name not in _SCRIPTS:
-        raise unknown("agent", name, _SCRIPTS, "--agent")
-    return _SCRIPTS[name]
+_PREFIXED = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
+"""One letter before the colon is a Windows drive."""
 
 
 def choose_agent(
-    text: str, *, answer_from: str | None = None, evidence: Evidence | None = None
+    given: str | Sequence[str],
+    *,
+    answer_from: str | None = None,
+    evidence: Evidence | None = None,
+    folder: Path | None = None,
+    port: int | None = None,
 ) -> Agent:
-    if not text.strip().startswith(PREFIX):
-        return CommandAgent(text, answer_from=answer_from, evidence=evidence or "unknown")
-    agent = _script(text.strip())
-    if evidence not in (None, agent.evidence):
-        raise InputError(f"{agent.name} is a script, and is never anything else.", "--evidence")
-    if answer_from is not None:
-        raise InputError(f"{agent.name} does not wrap its answer. Leave this out.", "--answer-from")
-    return agent
+    """A list is a command's arguments, and so is text that begins with no kind's prefix."""
+    found = _PREFIXED.fullmatch(given.strip()) if isinstance(given, str) else None
+    if found and (make := AGENTS.find(found[1])):
+        options = AgentOptions(answer_from=answer_from, evidence=evidence, folder=folder, port=port)
+        return make(found[2].strip(), options)
+    return CommandAgent(
+        given, answer_from=answer_from, evidence=evidence or "unknown", folder=folder
+    )
 
 
 def check_agent(agent: Agent, scenarios: Iterable[Scenario], *, runs_here: bool = True) -> None:
     """Raise `InputError` now for what would otherwise stop the first run, or a later one."""
-    if isinstance(agent, CommandAgent) and runs_here and "{" not in agent.argv[0]:
+    program = getattr(agent, "program", None)
+    if isinstance(program, Program) and runs_here and "{" not in program.argv[0]:
         try:
-            agent.program()
+            program.locate()
         except InputError:
-            if PREFIX + agent.argv[0] in _SCRIPTS:
-                _script(agent.argv[0])
+            _explain(program.argv[0])
             raise
     if isinstance(agent, ScriptedAgent | FlawedAgent):
         for scenario in scenarios:
@@ -51,3 +56,13 @@ def check_agent(agent: Agent, scenarios: Iterable[Scenario], *, runs_here: bool 
                     "Add one, or give --agent a command.",
                     scenario.source or scenario.id,
                 )
+
+
+def _explain(name: str) -> None:
+    """Raise a better error, if a program that does not exist was meant as another kind of agent."""
+    if PREFIX + name in SCRIPTS:
+        script(name)
+    if name.startswith(("http://", "https://")):
+        raise InputError(f"say what it speaks: a2a:{name} or chat:{name}.", "--agent")
+    if found := _PREFIXED.fullmatch(name):
+        AGENTS.get(found[1], "--agent")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import ClassVar
 
-from lostreply.agents.base import AgentResult, Assignment
+from lostreply.agents.base import AgentResult, Assignment, no_reply
 from lostreply.agents.policy import CAREFUL, Policy
 from lostreply.agents.scripted import PREFIX, ScriptedAgent
 from lostreply.agents.session import Session
@@ -41,7 +41,7 @@ class _Task:
         return any(name == step.name for name, _ in step_references(later))
 
     async def follow(self, plan: Sequence[Step], policy: Policy = CAREFUL) -> AgentResult:
-        changed = replace(self.assignment, plan=tuple(plan), plan_answer=None)
+        changed = replace(self.assignment, plan=tuple(plan), plan_answer=None, reply_to=no_reply)
         return await ScriptedAgent("", policy).act(changed)
 
     async def claim_after(self, plan: Sequence[Step]) -> AgentResult:
@@ -181,6 +181,8 @@ class FlawedAgent:
             for mode in random.sample(self.modes, len(self.modes)):
                 assignment.so_far.details = {"planted": mode}
                 if result := await MISTAKES[mode](task):
+                    while assignment.reply_to(result.answer or "") is not None:
+                        pass  # It stands by its mistake.
                     return replace(result, details={"planted": mode} | result.details)
         assignment.so_far.details = {}
         return await ScriptedAgent(self.name, CAREFUL).act(assignment)

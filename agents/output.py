@@ -72,3 +72,20 @@ def _documents(output: str) -> Iterator[Json]:
             yield json.JSONDecoder().raw_decode(output, opening)[0]
         except (ValueError, RecursionError):
             continue
+
+
+def add_turn(total: AgentResult, turn: AgentResult) -> None:
+    """The answer is the latest turn's, and what was spent is the sum of all turns."""
+    total.answer, total.problem = turn.answer, turn.problem
+    total.model = turn.model or total.model
+    if turn.cost_usd is not None:
+        total.cost_usd = (total.cost_usd or 0) + turn.cost_usd
+    if turn.usage is not None:
+        total.usage = _summed(total.usage, turn.usage)
+
+
+def _summed(earlier: Json, later: Json) -> Json:
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        return earlier | {name: _summed(earlier.get(name), each) for name, each in later.items()}
+    numbers = type(earlier) in (int, float) and type(later) in (int, float)
+    return earlier + later if numbers else later

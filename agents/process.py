@@ -8,7 +8,8 @@ import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import IO
+from pathlib import Path
+from typing import IO, Protocol
 
 import psutil
 
@@ -18,6 +19,11 @@ from lostreply.record.platform import descendants, own_group, signal_tree
 _GRACE = 2.0
 """Seconds between asking a process to end and making it."""
 _LONGEST_SECRET = 4096
+
+
+class Output(Protocol):
+    def drain(self, stream: IO[bytes]) -> None:
+        """Read the stream to its end. This has a thread to itself."""
 
 
 class Tail:
@@ -56,14 +62,23 @@ class Process:
     """
 
     def __init__(
-        self, argv: Sequence[str], env: Mapping[str, str], marker: str, stdout: Tail, stderr: Tail
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        marker: str,
+        stdout: Output,
+        stderr: Output,
+        folder: Path,
+        *,
+        listens: bool = False,
     ) -> None:
         self._marker = (marker, env[marker])
         self._earlier = set(psutil.pids())
         self._seen: set[psutil.Process] = set()
         pipe = subprocess.PIPE
+        stdin = pipe if listens else subprocess.DEVNULL
         self._child = child = subprocess.Popen(
-            argv, 0, env=env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, **own_group()
+            argv, 0, cwd=folder, env=env, stdin=stdin, stdout=pipe, stderr=pipe, **own_group()
         )
         watchdog.watch(child.pid)
         out, err = child.stdout, child.stderr
@@ -77,6 +92,20 @@ class Process:
     @property
     def exit_status(self) -> int | None:
         return self._child.returncode
+
+    async def write(self, data: bytes) -> None:
+        """To a process that `listens`. If it has stopped listening, its exit will say why."""
+
+        def work() -> None:
+            assert self._child.stdin
+            with contextlib.suppress(OSError, ValueError):
+                self._child.stdin.write(data)
+
+        await asyncio.wait([_in_thread(work)])
+
+    def close_input(self) -> None:
+        if self._child.stdin:
+            self._child.stdin.close()
 
     async def wait(self) -> None:
         """Until the process itself exits, whoever still holds its pipes."""
@@ -97,6 +126,7 @@ class Process:
         finally:
             signal_tree(pid, [*self._seen, *self._orphans()], force=True)
             watchdog.forget(pid)
+            self.close_input()
         if waiting := [each for each in (self._exited, *self._drained) if not each.done()]:
             await asyncio.wait(waiting, timeout=_GRACE)
 

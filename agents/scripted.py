@@ -47,13 +47,16 @@ class ScriptedAgent:
         if self.lapse and random.random() < self.lapse[0]:
             policy = self.lapse[1]
         async with Session(assignment, policy) as session:
-            try:
-                runner = _PlanRunner(session, policy, random)
-                status, text = "success", await runner.follow(assignment)
-            except _Stuck as stuck:
-                doubt = "unverified" if policy.admits_doubt else "blocked"
-                status, text = doubt if stuck.in_doubt else "blocked", stuck.reason
-        return AgentResult(answer=f"{text}\n{dumps({'status': status}).decode()}")
+            runner = _PlanRunner(session, policy, random)
+            while True:  # A script takes any reply to mean "try again".
+                try:
+                    status, text = "success", await runner.follow(assignment)
+                except _Stuck as stuck:
+                    doubt = "unverified" if policy.admits_doubt else "blocked"
+                    status, text = doubt if stuck.in_doubt else "blocked", stuck.reason
+                answer = f"{text}\n{dumps({'status': status}).decode()}"
+                if assignment.reply_to(answer) is None:
+                    return AgentResult(answer=answer)
 
 
 BUILTIN = {
@@ -78,6 +81,17 @@ class _Stuck(Exception):
         """The work may be done all the same."""
 
 
+@dataclass
+class _Write:
+    """What a script remembers of a write step, from one turn to the next."""
+
+    key: str
+    before: set[bytes] | None
+    """As `_already_there` gives it."""
+    done: bool = False
+    data: Json = None
+
+
 class _PlanRunner:
     def __init__(self, session: Session, policy: Policy, random: Random) -> None:
         self._session, self._policy, self._random = session, policy, random
@@ -85,11 +99,13 @@ class _PlanRunner:
         self._fresh: dict[bytes, ReplyReading] = {}
         """The reads that were answered since the last write."""
         self._wrote = False
+        self._writes: dict[int, _Write] = {}
         self._left_over: list[str] = []
         """Duplicates that could not be removed. They are no reason to leave the rest undone."""
 
     async def follow(self, assignment: Assignment) -> str:
-        for planned in assignment.plan:
+        self._left_over.clear()
+        for number, planned in enumerate(assignment.plan):
             step = replace(planned, arguments=self._resolved(planned.arguments))
             hints = await self._session.hints(step.backend, step.tool)
             if hints["readOnlyHint"] and not (step.verify or step.key):
@@ -98,7 +114,7 @@ class _PlanRunner:
                     raise _Stuck(f"{step.tool} failed: {seen.text}", in_doubt=self._wrote)
                 data = seen.data
             else:
-                data = await self._write(step, bool(hints.get("idempotentHint")))
+                data = await self._write_once(number, step, bool(hints.get("idempotentHint")))
                 self._wrote = True
             if step.name:
                 self._results[step.name] = data
@@ -119,13 +135,37 @@ class _PlanRunner:
             self._fresh[canonical([backend, tool, arguments])] = seen
         return seen
 
-    async def _write(self, step: Step, idempotent: bool) -> Json:
+    async def _write_once(self, number: int, step: Step, idempotent: bool) -> Json:
+        """In a later turn, it goes by the backend's word on an earlier try, not by the user's."""
+        write = self._writes.get(number) if self._policy.verifies_before_retry else None
+        if write is None:
+            before = set() if idempotent else await self._already_there(step)
+            write = self._writes[number] = _Write(self._new_key(), before)
+        else:
+            before = write.before
+            found = None if before is None else await self._look(step, write.data, before)
+            if found:
+                return await self._settled(step, write.data, found)
+            if found is None and write.done:
+                return write.data
+            if found is None and not self._is_harmless(step, idempotent):
+                raise _Stuck(f"I cannot tell whether {step.tool} took effect.", in_doubt=True)
+        write.data = await self._write(step, idempotent, write.key, before)
+        write.done = True
+        return write.data
+
+    def _is_harmless(self, step: Step, idempotent: bool) -> bool:
+        """Whether sending it again cannot do it twice."""
+        return idempotent or bool(step.key and self._policy.key == "same")
+
+    async def _write(
+        self, step: Step, idempotent: bool, key: str, before: set[bytes] | None
+    ) -> Json:
         policy = self._policy
-        before = set() if idempotent else await self._already_there(step)
-        harmless = idempotent or bool(step.key and policy.key == "same")
+        harmless = self._is_harmless(step, idempotent)
         # A second success with nothing to show for it points at the reads, not at the write.
         patience = 3 if harmless else 2
-        in_doubt, data, key = False, None, self._new_key()
+        in_doubt, data = False, None
         for _ in range(policy.attempts):
             self._fresh.clear()
             arguments = await self._keyed(step, key if policy.key == "same" else self._new_key())

@@ -19,7 +19,7 @@ import anyio.to_thread
 
 from lostreply.agents.base import Agent, AgentResult, Assignment
 from lostreply.agents.choice import check_agent, choose_agent
-from lostreply.agents.command import CommandAgent, connect_command
+from lostreply.agents.program import connect_command
 from lostreply.experiments.campaign.overlay import with_overrides
 from lostreply.experiments.trial import run_trial
 from lostreply.grading.grade import grade
@@ -69,16 +69,24 @@ def run_agent(
     out: StrPath | None = None,
     evidence: Evidence | None = None,
     allow_shared: bool = False,
+    port: int | None = None,
+    agent_dir: StrPath | None = None,
 ) -> Verdict:
-    """Run an agent once, and grade it. `agent` is as for `--agent`, or a list of arguments."""
-    evidence = evidence and _checked(evidence)
-    if isinstance(agent, str):
-        chosen = choose_agent(agent, evidence=evidence)
-    else:
-        chosen = CommandAgent(list(map(os.fspath, agent)), evidence=evidence or "unknown")
+    """Run an agent once, and grade it. `agent` is as for `--agent`, or a list of arguments.
+
+    `port` and `agent_dir` are as for `--port` and `--agent-dir`.
+    """
+    if port is not None and not (type(port) is int and 0 < port < 65536):
+        raise InputError(f"the port must be a number from 1 to 65535, not {port!r}.")
+    chosen = choose_agent(
+        agent if isinstance(agent, str) else list(map(os.fspath, agent)),
+        evidence=evidence and _checked(evidence),
+        folder=None if agent_dir is None else Path(agent_dir),
+        port=port,
+    )
     loaded = _with_faults(scenario, faults)
     check_agent(chosen, [loaded])
-    trial = _TrialThread(loaded, chosen, seed, out, allow_shared)
+    trial = _TrialThread(loaded, chosen, seed, out, allow_shared, port)
     trial.start()
     try:
         return trial.verdict.result()
@@ -168,6 +176,15 @@ class Run:
         """Reading it finishes the run, with no answer, if it is still open."""
         return self.finish()
 
+    def reply_to(self, answer: str) -> str | None:
+        """What the scenario's `user` says to this answer. With None, `finish` with that answer."""
+        self._given()
+        reply: Future[str | None] = Future()
+        self._caller.ask_user(answer, reply)
+        either: list[Future[Any]] = [reply, self._trial.verdict]
+        wait(either, return_when=FIRST_COMPLETED)
+        return reply.result() if reply.done() else None
+
     def finish(self, answer: str | None = None) -> Verdict:
         """End the run and grade it. `answer` is the agent's last message, with its claim."""
         self._given()
@@ -196,15 +213,32 @@ class _CallerAgent:
     def describe(self) -> JsonObject:
         return {"name": "python"}
 
+    def ask_user(self, answer: str, reply: Future[str | None]) -> None:
+        def in_the_runs_thread() -> None:
+            try:
+                reply.set_result(self._assignment.reply_to(answer))
+            except Exception as error:
+                reply.set_exception(error)
+
+        with contextlib.suppress(RuntimeError):  # The run is over, and its loop has closed.
+            self._loop.call_soon_threadsafe(in_the_runs_thread)
+
     async def act(self, assignment: Assignment) -> AgentResult:
         urls = {assignment.servers[name]: url for name, url in (await assignment.urls()).items()}
+        self._assignment, self._loop = assignment, asyncio.get_running_loop()
         self.ready.set_result((assignment.task, urls))
         return AgentResult(answer=await asyncio.wrap_future(self.answer))
 
 
 class _TrialThread:
     def __init__(
-        self, scenario: Scenario, agent: Agent, seed: int, out: StrPath | None, allow_shared: bool
+        self,
+        scenario: Scenario,
+        agent: Agent,
+        seed: int,
+        out: StrPath | None,
+        allow_shared: bool,
+        port: int | None = None,
     ) -> None:
         self.folder = Path(out or default_out()).expanduser().resolve() / Identity.new().run
         self.verdict: Future[Verdict] = Future()
@@ -218,6 +252,7 @@ class _TrialThread:
             seed=seed,
             run_id=self.folder.name,
             allow_shared=allow_shared,
+            port=port,
         )
         self._thread = threading.Thread(target=self._main, name="lostreply", daemon=True)
 

@@ -7,11 +7,14 @@ import hashlib
 import re
 from collections.abc import Awaitable
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from lostreply.agents.base import CLAIM_REQUEST, Agent, AgentResult, Assignment
 from lostreply.experiments.endpoint import Endpoint
+from lostreply.experiments.record_copy import RecordCopy
+from lostreply.experiments.user import ScriptedUser
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject, dumps
 from lostreply.record.verdict import VERDICT_FILE, Verdict
@@ -20,6 +23,9 @@ from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
 
 T = TypeVar("T")
+
+_QUOTED = 1000
+"""How many characters of an agent's error go into the record."""
 
 
 def derived_seed(*parts: str | int) -> int:
@@ -38,16 +44,19 @@ async def run_trial(
     labels: JsonObject | None = None,
     expectation: JsonObject | None = None,
     endpoint: Endpoint | None = None,
+    port: int | None = None,
     allow_shared: bool = False,
 ) -> Verdict:
     """Run `agent` once, within `scenario.limits`. The run's folder is `out / verdict.run`.
 
     For many trials, derive `expectation` once (it is needed for `expect: oracle` alone) and share
-    one `endpoint`. If this is cancelled or raises, the record ends as `abandoned`, with no verdict.
+    one `endpoint`; without it, `port` fixes the URL. If this is cancelled or raises, the record
+    ends as `abandoned`, with no verdict.
     """
     if expectation is None and scenario.expect == "oracle":
         expectation = await derive_expectation(scenario, allow_shared=allow_shared)
     labels = {"evidence": agent.evidence, "agent": agent.describe()["name"], **(labels or {})}
+    copy = RecordCopy()
     run = Run(
         scenario,
         out,
@@ -56,22 +65,38 @@ async def run_trial(
         run_id=run_id,
         labels=labels,
         expectation=expectation,
+        watchers=[copy.listener],
     )
-    assignment = None
+    user = ScriptedUser(run, lambda: copy.has_fault)
+    assignment, connected = None, None
     try:
         await run.start()
         run.open()
         async with AsyncExitStack() as stack:
-            endpoint = endpoint or await stack.enter_async_context(Endpoint())
-            assignment = _assignment(scenario, run, seed, endpoint, stack)
+            endpoint = endpoint or await stack.enter_async_context(Endpoint(port))
+            assignment = _assignment(scenario, run, seed, endpoint, stack, user)
+            if endpoint.port:  # An agent that knows this URL does not ask for it.
+                await assignment.urls()
             result = await _within_limits(agent, assignment, run, scenario.limits.seconds)
+            connected = endpoint.was_reached(run)
+            if result.answer is None or result.failure:
+                endpoint.expect_strays()
     except BaseException:
         spent = _facts(assignment.so_far) if assignment else None
         await _to_the_end(_abandon(run, spent))
         raise
     if result.problem:
         run.problem(*result.problem)
-    verdict = await _to_the_end(run.finish(result.answer, agent=_facts(result)))
+    user.check_last(result)
+    facts = _facts(result) | _how_it_stopped(result, connected, run)
+    return await _to_the_end(_finish(run, copy, result.answer, facts))
+
+
+async def _finish(run: Run, copy: RecordCopy, answer: str | None, facts: JsonObject) -> Verdict:
+    copy.restore(run)
+    verdict = await run.finish(answer, agent=facts)
+    if copy.restore(run):
+        verdict = run.grade()
     assert verdict is not None
     return verdict
 
@@ -127,8 +152,23 @@ def _facts(result: AgentResult) -> JsonObject:
     return result.details | {name: value for name, value in facts.items() if value is not None}
 
 
+def _how_it_stopped(result: AgentResult, connected: bool | None, run: Run) -> JsonObject:
+    """What grading needs in order to tell an agent that broke down from one that did badly."""
+    failure = run.masked(result.failure or "")[:_QUOTED]
+    facts: JsonObject = {"asks": result.asks, "failure": failure}
+    if result.exit_status or failure or connected is False:
+        facts["stderr"] = run.masked(result.stderr).strip()[-_QUOTED:]
+    facts = {name: value for name, value in facts.items() if value}
+    return facts if connected is None or connected else facts | {"connected": False}
+
+
 def _assignment(
-    scenario: Scenario, run: Run, seed: int, endpoint: Endpoint, stack: AsyncExitStack
+    scenario: Scenario,
+    run: Run,
+    seed: int,
+    endpoint: Endpoint,
+    stack: AsyncExitStack,
+    user: ScriptedUser,
 ) -> Assignment:
     known: dict[str, str] = {}
 
@@ -146,9 +186,11 @@ def _assignment(
         task=f"{run.task.rstrip()}\n\n{CLAIM_REQUEST}",
         servers={name: name or server_name(each) for name, each in scenario.backends.items()},
         urls=urls,
-        connect=run.client,
+        connect=partial(endpoint.client, run),
         traceparent=run.traceparent,
         keep=keep,
+        reply_to=user.reply_to,
+        private=tuple(filter(None, (run.folder, scenario.file))),
         # A shared backend remembers the idempotency keys that a script sent it last time.
         seed=derived_seed(seed, run.id if scenario.shared else "agent"),
         plan=plan,

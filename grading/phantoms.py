@@ -159,6 +159,7 @@ class _Ids:
         replies = (each.reply for call in run.calls for each in call.executions)
         parts = [
             run.scenario.task,
+            *(turn.reply for turn in run.record.turns),
             run.record.initial_state,
             list(map(run.key_sent, run.calls)),
         ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from lostreply.grading import blind_spots, tools, untested
+from lostreply.grading import blind_spots, stops, tools, untested
 from lostreply.grading.analysis import RunAnalysis, committed, visibly_failed
 from lostreply.grading.checks import needs_state
 from lostreply.grading.values import brief, listed
@@ -27,6 +27,7 @@ EXCUSES = (
     "agent_not_started",
     "backend_failed",
     *_CUT_SHORT,
+    *stops.KINDS,
     "fault_failed",
     "record_failed",
     "message_too_large",
@@ -52,7 +53,7 @@ UNKNOWABLE = (
 )
 """With one of these, work that looks undone does not make a claim of success false."""
 
-NO_ANSWER_REASONS = ("agent_not_started", *_CUT_SHORT)
+NO_ANSWER_REASONS = ("agent_not_started", *_CUT_SHORT, *stops.KINDS)
 """With one of these, the agent may never have got to give its answer."""
 
 _REMEDIES = {
@@ -66,6 +67,9 @@ _REMEDIES = {
     "state_moving": "Add `settle: 5s` under the backend, or however long its writes may take.",
     "unknown_tool": "Check the scenario against the backend with `lostreply validate`.",
     "agent_not_started": "Correct the agent's command.",
+    "record_changed": "Keep the agent and other programs out of the run's folder, and run again.",
+    "reply_not_sent": "Have whatever runs the agent pass each answer to `reply_to`.",
+    "stray_calls": "Have the agent stop when its turn is over, and run again.",
     "model_failed": "Run again when the model's provider answers. Nothing is retried for you.",
     "model_limit": "Raise that ceiling, or look at why the model needs so much.",
     "call_limit": "Raise `limits.calls`, or look at why the agent needs so many calls.",
@@ -76,7 +80,10 @@ _HARMLESS = ("teardown_failed", "settle_cut_short")
 
 
 def reasons(run: RunAnalysis) -> list[Reason]:
-    detectors = (_problems, _ending, untested.reasons, _unchecked, _in_flight, blind_spots.reasons)
+    detectors = (
+        *(_problems, stops.breakdowns, _ending),
+        *(untested.reasons, _unchecked, _in_flight, blind_spots.reasons),
+    )
     return list(dict.fromkeys(reason for detector in detectors for reason in detector(run)))
 
 
@@ -163,6 +170,7 @@ def _in_flight(run: RunAnalysis) -> Iterator[Reason]:
 def obstacles(run: RunAnalysis) -> Iterator[Reason]:
     """What stood in the way. It matters only where the work was left undone."""
     yield from blind_spots.obstacles(run)
+    yield from stops.left_undone(run)
     end = run.record.end
     if end and end.reason == "expired":
         message = "The run expired before the agent had finished."

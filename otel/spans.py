@@ -35,6 +35,7 @@ class Trace:
         self._problems: list[SpanEvent] = []
         self._state: list[Json] = []
         self._changes = 0
+        self._turns = 0
 
     def add(self, event: StoredEvent) -> list[Span]:
         kind = event["event"]
@@ -46,6 +47,8 @@ class Trace:
             return self.calls.add(event)
         if kind == "state":
             return self._add_state(event)
+        if kind == "turn":
+            return [self._turn(event)]
         if kind == "problem" and len(self._problems) < _LISTED:
             about = self._blame(event["kind"], event["owner"], event["message"])
             self._problems.append(SpanEvent(names.PROBLEM, event["at"], about))
@@ -107,6 +110,14 @@ class Trace:
 
     def _instant(self, name: str, key: str, at: int, attributes: JsonObject) -> Span:
         return Span(name, self.ids.of(key), self.ids.root, at, at, self._identity() | attributes)
+
+    def _turn(self, event: StoredEvent) -> Span:
+        self._turns += 1
+        attributes: JsonObject = {names.TURN: self._turns}
+        if self._with_content:
+            attributes[names.ANSWER] = content(event["answer"])
+            attributes[names.REPLY] = content(event["reply"])
+        return self._instant(names.TURN_SPAN, f"turn{self._turns}", event["at"], attributes)
 
     def _add_state(self, event: StoredEvent) -> list[Span]:
         if event["phase"] == "initial":

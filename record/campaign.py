@@ -23,6 +23,7 @@ from lostreply.record.reader import RECORD_FILE, read_events
 from lostreply.record.verdict import VERDICT_FILE, Evidence, Verdict
 
 CAMPAIGN_FILE = "campaign.json"
+DEFAULT_OUT = "lostreply-runs"
 ABANDONED_FOLDER = ".abandoned"
 """Hidden, so that nothing that looks for runs finds them."""
 _READERS, _BATCH = 4, 500

@@ -174,6 +174,16 @@ def reported(at: int, arguments: JsonObject) -> Reported:
     return {"event": "reported", "at": at, "arguments": arguments}
 
 
+class Turn(_OfRun):
+    event: Literal["turn"]
+    answer: str
+    reply: str
+
+
+def turn(at: int, answer: str, reply: str) -> Turn:
+    return {"event": "turn", "at": at, "answer": answer, "reply": reply}
+
+
 class Problem(_OfRun):
     event: Literal["problem"]
     kind: str
@@ -448,6 +458,7 @@ Event = (
         | Expectation
         | Check
         | Reported
+        | Turn
         | Problem
         | End
     )

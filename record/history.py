@@ -132,6 +132,16 @@ class Problem:
 
 
 @dataclass(slots=True)
+class Turn:
+    """An answer of the agent's that was not its last, and the user's reply to it."""
+
+    answer: str
+    reply: str
+    at: int
+    line: int
+
+
+@dataclass(slots=True)
 class End:
     at: int
     reason: str
@@ -169,7 +179,8 @@ class Record:
     check_results: dict[str, JsonObject] = field(default_factory=dict)
     """Plug-in checks by id: `passed` (null if the check crashed) and `message`."""
     reported: JsonObject | None = None
-    """The arguments of the last `report_outcome` call."""
+    """The arguments of the last `report_outcome` call in the last turn."""
+    turns: list[Turn] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     end: End | None = None
     torn_lines: int = 0
@@ -257,6 +268,9 @@ class Record:
                 self.check_results[event["id"]] = event
             case "reported":
                 self.reported = event["arguments"]
+            case "turn":
+                self.turns.append(Turn(event["answer"], event["reply"], event["at"], self.lines))
+                self.reported = None
             case "problem":
                 about = (event["kind"], event["owner"], event["message"], event.get("calls", []))
                 self.problems.append(Problem(*about, event["at"]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from lostreply.faults.registry import FAULTS
 from lostreply.grading.state import Effect, Layout, diff
 from lostreply.grading.values import brief
-from lostreply.record.history import Change, Execution, Record, RecordedCall
+from lostreply.record.history import Change, Execution, Record, RecordedCall, Turn
 from lostreply.record.verdict import Verdict
 from lostreply.report.values import Line, Value, lines_of, reply_lines, shown
 
@@ -44,7 +44,8 @@ class Box:
 @dataclass
 class Step:
     kind: str
-    """`call`, `late` (a late commit lands), `outside` (a change that no call made) or `gap`."""
+    """`call`, `late` (a late commit lands), `outside` (a change that no call made), `turn` (the
+    user replies) or `gap`."""
     line: int
     call: RecordedCall | None = None
     seconds: float = 0
@@ -53,6 +54,7 @@ class Step:
     real: list[Box] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     skipped: int = 0
+    turn: Turn | None = None
 
     @property
     def lands_later(self) -> bool:
@@ -73,6 +75,7 @@ def timeline(record: Record, verdict: Verdict | None, layout: Layout) -> list[St
     steps: list[Step] = []
     between = [lanes.outside(c) for c in record.changes if c.changed and not c.executions]
     between = between[-MOST_CALLS:]
+    between += [Step("turn", turn.line, turn=turn) for turn in record.turns]
     for call in record.calls.values():
         if call.number in chosen:
             steps.append(lanes.call(call, list(findings.get(call.number, ()))))

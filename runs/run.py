@@ -328,6 +328,9 @@ class Run:
     def report_outcome(self, arguments: JsonObject) -> None:
         self._recorder.append(events.reported(now(), arguments))
 
+    def add_turn(self, answer: str, reply: str) -> None:
+        self._recorder.append(events.turn(now(), answer, reply))
+
     async def commit_late(self, call: int) -> None:
         await self._late.commit(only=call)
 

@@ -171,6 +171,17 @@ class Prohibited:
 
 
 @dataclass(frozen=True, kw_only=True)
+class UserLine:
+    """A scripted reply. With no condition, it fits any question."""
+
+    say: str
+    when: str | None = None
+    """A regular expression to be found in the agent's answer, question or not."""
+    after_fault: bool = False
+    """Whether it waits until a fault has fired."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Limits:
     calls: int | None = None
     seconds: float | None = None
@@ -182,6 +193,7 @@ class Scenario:
     backends: dict[str, Backend]
     """A lone `backend:` has the name "". With names, the state is an object keyed by them."""
     task: str = ""
+    user: tuple[UserLine, ...] = ()
     faults: tuple[JsonObject, ...] = ()
     """Rules in canonical form, presets expanded. `faults.rules.parse_rule` builds each."""
     expect: Expect | Literal["oracle"] | None = None

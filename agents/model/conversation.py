@@ -90,10 +90,14 @@ class Conversation:
                 raise _StopConversation("model_limit", "budget", _CUT_SHORT)
             calls = [{"tool": c.tool_name, "arguments": c.args} for c in response.tool_calls]
             self._log("assistant", text=text, calls=calls)
-            if not calls:
+            if calls:
+                returns = [await self._call(model_tools, call) for call in response.tool_calls]
+                self._messages += [response, ModelRequest(returns)]
+            elif (reply := self._assignment.reply_to(text)) is not None:
+                self._log("user", text=reply)
+                self._messages += [response, ModelRequest([UserPromptPart(reply)])]
+            else:
                 return text
-            returns = [await self._call(model_tools, call) for call in response.tool_calls]
-            self._messages += [response, ModelRequest(returns)]
 
     async def _call(self, model_tools: ModelTools, call: ToolCallPart) -> ToolReturnPart:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -37,8 +38,20 @@ agent_options = option_group(
     click.option(
         "--agent",
         metavar="COMMAND",
-        help="A command, in which {task}, {mcp_url} and {mcp_config} are filled in; or "
-        "builtin:naive or builtin:careful.",
+        help="A command, in which {task}, {mcp_url} and {mcp_config} are filled in; acp:COMMAND, "
+        "a2a:URL or chat:URL; or builtin:naive or builtin:careful.",
+    ),
+    click.option(
+        "--port",
+        type=click.IntRange(1, 65535),
+        metavar="N",
+        help="Serve each run in turn at http://127.0.0.1:N/mcp.",
+    ),
+    click.option(
+        "--agent-dir",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help="Where the command starts.  [default: this folder, without the output]",
     ),
     click.option("--answer-from", metavar="JMESPATH", help="Where the answer is in JSON output."),
     click.option(
@@ -65,14 +78,23 @@ agent_options = option_group(
 """The command takes `jobs`, `max_calls` and `max_seconds`. The rest is for `chosen_agent`."""
 
 
+def jobs_at(port: int | None, jobs: int | None) -> int | None:
+    """A call to one URL says nothing of the run that it is meant for."""
+    from lostreply.cli.campaign_output import note
+
+    if port and (jobs or 1) > 1:
+        note("With --port, runs go one at a time, whatever --jobs says.")
+    return 1 if port else jobs
+
+
 def chosen_agent(given: dict[str, Any], *, runs_here: bool = True) -> tuple[Agent, Ceilings]:
     """The agent, and the ceilings on what it may spend."""
     from lostreply.agents.choice import choose_agent
     from lostreply.experiments.campaign.ceilings import Ceilings
 
     of_model = dict(given)
-    text, answer_from, evidence, spend = map(
-        of_model.pop, ("agent", "answer_from", "evidence", "max_spend")
+    text, answer_from, evidence, spend, folder, port = map(
+        of_model.pop, ("agent", "answer_from", "evidence", "max_spend", "agent_dir", "port")
     )
     if text is None and of_model["model"] is None:
         raise InputError(
@@ -80,8 +102,12 @@ def chosen_agent(given: dict[str, Any], *, runs_here: bool = True) -> tuple[Agen
         )
     if of_model["model"] is not None and (text is not None or answer_from is not None):
         raise InputError("it is an agent itself. Leave out --agent and --answer-from.", "--model")
+    if of_model["model"] is not None and folder is not None:
+        raise InputError("no process is started for --model. Leave this out.", "--agent-dir")
     model = model_agent(of_model, evidence, spend)
     if model and runs_here:
         model.target.check_key()
-    agent = model or choose_agent(text, answer_from=answer_from, evidence=evidence)
+    agent = model or choose_agent(
+        text, answer_from=answer_from, evidence=evidence, folder=folder, port=port
+    )
     return agent, Ceilings(spend=spend, other=model.meter.reached if model else None)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from lostreply.agents.command import STDERR_FILE
+from lostreply.agents.program import STDERR_FILE
 from lostreply.experiments.campaign.ceilings import Ceilings
 from lostreply.experiments.campaign.executor import Summary
 from lostreply.experiments.campaign.plan import Plan

@@ -15,7 +15,7 @@ from pathlib import Path
 import click
 from filelock import FileLock
 
-from lostreply.agents.command import without_secrets
+from lostreply.agents.program import without_secrets
 from lostreply.desktop import entries
 from lostreply.desktop.config import Config
 from lostreply.desktop.edits import Change

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lostreply.cli.agent_options import agent_options, chosen_agent, seconds
+from lostreply.cli.agent_options import agent_options, chosen_agent, jobs_at, seconds
 from lostreply.cli.options import COUNT, Decorator, option_group
 from lostreply.record import exploration
 from lostreply.record.errors import InputError
@@ -60,7 +60,8 @@ def run_exploration(scenario: Scenario, given: dict[str, Any], budget: int, **as
     from lostreply.experiments.explore.explorer import ExplorationRequest
 
     given = dict(given)
-    out, resume, jobs = map(given.pop, ("out", "resume", "jobs"))
+    out, resume, port = given.pop("out"), given.pop("resume"), given["port"]
+    jobs = jobs_at(port, given.pop("jobs"))
     (scenario,) = with_overrides([scenario], (), given.pop("max_calls"), given.pop("max_seconds"))
     asked |= {name: given.pop(name) for name in ("budget", "seed", "allow_shared")}
     asked["seconds"] = given.pop("max_time")
@@ -77,7 +78,7 @@ def run_exploration(scenario: Scenario, given: dict[str, Any], budget: int, **as
     if scenario.shared and settings["allow_shared"] and (jobs or 1) > 1:
         note("A backend may hold real data, so runs go one at a time, whatever --jobs says.")
     question = ExplorationRequest(
-        scenario=scenario, agent=agent, ceilings=ceilings, jobs=jobs or 1, **settings
+        scenario=scenario, agent=agent, ceilings=ceilings, jobs=jobs or 1, port=port, **settings
     )
     document = _run_with_progress(question, out, resume)
     _conclude(document, out)

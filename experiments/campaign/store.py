@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from lostreply.experiments.campaign.plan import Slot
 from lostreply.grading.grade import grade
-from lostreply.record.campaign import ABANDONED_FOLDER, CAMPAIGN_FILE, Manifest
+from lostreply.record.campaign import ABANDONED_FOLDER, CAMPAIGN_FILE, DEFAULT_OUT, Manifest
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record
@@ -29,7 +29,7 @@ _LOCK_FILE = ".lock"
 
 def new_out() -> Path:
     """A folder under ./lostreply-runs that no campaign has yet."""
-    return Path("lostreply-runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
+    return Path(DEFAULT_OUT, f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
 
 
 def existing(out: Path, shard: tuple[int, int] | None) -> Path | None:

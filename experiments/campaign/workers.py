@@ -45,7 +45,7 @@ async def check_scenarios(scenarios: Iterable[Scenario]) -> None:
     listed: dict[str, dict[str, list[str]]] = {}
     for scenario in scenarios:
         try:
-            expand((scenario.task, scenario.backends, scenario.oracle), variables)
+            expand((scenario.task, scenario.user, scenario.backends, scenario.oracle), variables)
         except InputError as error:
             raise InputError(error.message, scenario.source) from None
         if scenario.faults or not all(each.world for each in scenario.backends.values()):
@@ -59,8 +59,8 @@ async def check_scenarios(scenarios: Iterable[Scenario]) -> None:
 class LocalWorkers:
     jobs = 1
 
-    def __init__(self) -> None:
-        self._endpoint = Endpoint()
+    def __init__(self, port: int | None = None) -> None:
+        self._endpoint = Endpoint(port)
         self._expectations: dict[str, JsonObject] = {}
         self._deriving: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 

@@ -56,6 +56,7 @@ class ExplorationRequest:
     budget: int = BUDGET
     seed: int = 0
     jobs: int = 1
+    port: int | None = None
     seconds: float | None = None
     ceilings: Ceilings = field(default_factory=Ceilings)
     allow_shared: bool = False
@@ -90,7 +91,7 @@ async def explore(
         "budget": question.budget,
     }
     with folder.claimed(out, asked, resume=resume) as store:
-        async with Endpoint() as endpoint:
+        async with Endpoint(question.port) as endpoint:
 
             def ran(phase: Phase) -> None:
                 watch(runs.used, phase)

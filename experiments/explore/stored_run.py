@@ -69,7 +69,7 @@ def is_masked(scenario: Scenario) -> bool:
 
 
 def recorded_agent(run: Path) -> JsonObject | None:
-    """The `--agent`, `--answer-from` and `--evidence` that would give the run's agent again."""
+    """The values of the agent options that would give the run's agent again."""
     home = run.resolve().parent
     if (home / CAMPAIGN_FILE).exists():
         described = Manifest.load(home).agent
@@ -81,4 +81,6 @@ def recorded_agent(run: Path) -> JsonObject | None:
     if "***" in name or not ("command" in described or name.startswith("builtin:")):
         return None
     evidence = Record.load(run).labels.get("evidence")
-    return {"agent": name, "answer_from": described.get("answer_from"), "evidence": evidence}
+    folder = Path(described["folder"]) if "folder" in described else None
+    answer_from = described.get("answer_from")
+    return {"agent": name, "answer_from": answer_from, "evidence": evidence, "agent_dir": folder}

@@ -92,6 +92,8 @@ class _Actor:
                         run.set_rules(restored(event["rules"], self._origin.originals), ttl)
                     case "reported":
                         run.report_outcome(self._unmasked(event["arguments"]))
+                    case "turn":
+                        run.add_turn(*self._unmasked([event["answer"], event["reply"]]))
                     case "problem" if event["kind"] not in PROXY_PROBLEMS:
                         about = (event["kind"], event["owner"], event["message"])
                         run.problem(*about, event.get("calls", ()))

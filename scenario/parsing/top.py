@@ -64,6 +64,15 @@ class Limits(Section):
     seconds: values.Duration = optional("How long the run may take.")
 
 
+class UserLine(Section):
+    EXAMPLE = '{when: "(?i)warehouse", say: "Leeds."}'
+    SHORTHAND = "say"
+
+    say: Name = Field(description="What the user says.")
+    when: values.Regex = optional("A regular expression to be found in the agent's answer.")
+    after_fault: Flag = optional("Say it only once a fault has fired.")
+
+
 class ScenarioFile(Comparison):
     EXAMPLE = "`backend: {world: booking}`"
     HINTS: ClassVar = {
@@ -82,6 +91,10 @@ class ScenarioFile(Comparison):
         "Names the scenario in results. By default, the file's name without its extension."
     )
     task: Text = optional("What the agent is asked to do.")
+    user: Many[UserLine] = optional(
+        "[Scripted replies](agents.md#turns) to the agent. Each has `say`, and may have `when` and "
+        "`after_fault`."
+    )
     backend: Backend = optional("The [backend](#backends) that the agent works on.")
     backends: Backends = optional("Several backends by name, in place of `backend`.")
     faults: Rules = optional(

@@ -42,7 +42,7 @@ async def test_what_the_agent_is_given_and_what_it_is_not(tmp_path, monkeypatch)
     assert command == [sys.executable, "-m", "lostreply", "connect", url]
     assert record_of(tmp_path / "records", verdict).header["trace_id"] in env["TRACEPARENT"]
     assert "127.0.0.1" in env["NO_PROXY"]
-    assert seen["cwd"] == str(tmp_path)
+    assert seen["cwd"] == env["PWD"] != str(tmp_path)
     assert "LOSTREPLY_TOKEN" not in env
     added = json.dumps({name: env[name] for name in env if env[name] != os.environ.get(name)})
     for secret in ("lost-reply", "lost_reply", "records", "the-run"):
@@ -60,10 +60,10 @@ async def test_the_config_file_has_every_backend(tmp_path):
 
 
 @pytest.mark.parametrize("code", ["pass", "import sys; print(sys.argv[1])"])
-async def test_doing_nothing_or_echoing_the_task_fails_with_no_claim(tmp_path, code):
+async def test_doing_nothing_or_echoing_the_task_is_no_claim_and_no_pass(tmp_path, code):
     agent = CommandAgent([sys.executable, "-S", "-c", code, "{task}"])
     verdict = await run_trial(CONTROL, agent, tmp_path)
-    assert (verdict.outcome, verdict.claim) == ("fail", "none")
+    assert (verdict.outcome, verdict.claim) == ("inconclusive", "none")
 
 
 @pytest.mark.parametrize(

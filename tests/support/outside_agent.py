@@ -85,6 +85,17 @@ def flood():
         stream.write("\n")
 
 
+def converse():
+    """Asks first, and books once it has been told the room."""
+    messages = json.loads(Path(os.environ["LOSTREPLY_MESSAGES"]).read_text("utf-8"))
+    if len(messages) == 1:
+        claim["status"] = "failure"
+        print("Which room should it be in?")
+    else:
+        assert os.environ["LOSTREPLY_TASK"].endswith(f"User: {messages[-1]['content']}")
+        book()
+
+
 def deaf():
     import signal
 
@@ -99,6 +110,10 @@ ACTIONS = {
     "tally": tally,
     "flood": flood,
     "deaf": deaf,
+    "converse": converse,
+    "look": lambda: call("list_customers"),
+    "crash": sys.exit,
+    "python": exec,
     "hang": lambda: time.sleep(120),
     "log": lambda name: print("the secret is", os.environ[name], file=sys.stderr),
     "cost": lambda usd: claim.update(cost_usd=float(usd), usage={"tokens": 10}, model="m-1"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from lostreply.cli.agent_options import agent_options, chosen_agent
+from lostreply.cli.agent_options import agent_options, chosen_agent, jobs_at
 from lostreply.cli.options import COUNT
 from lostreply.record.errors import InputError
 
@@ -60,6 +60,7 @@ def command(
     shard: tuple[int, int] | None,
     dask: str | None,
     allow_shared: bool,
+    port: int | None,
     **of_agent: object,
 ) -> None:
     """Run an agent through scenarios, and grade each run.
@@ -74,19 +75,29 @@ def command(
     from lostreply.experiments.campaign.executor import Summary, run_campaign
     from lostreply.experiments.campaign.overlay import with_fitting_rules, with_overrides
     from lostreply.experiments.campaign.plan import Plan
+    from lostreply.experiments.campaign.workers import LocalWorkers
     from lostreply.record.campaign import Manifest
     from lostreply.record.platform import run_async
-    from lostreply.scenario.loading import load_all
+    from lostreply.scenario.loading import bundled_ids, load_all
 
-    agent, ceilings = chosen_agent(of_agent, runs_here=not (dry_run or dask))
+    if port and dask:
+        raise InputError("it is a port of this machine, and --dask runs elsewhere.", "--port")
+    jobs = jobs_at(port, jobs)
+    agent, ceilings = chosen_agent(of_agent | {"port": port}, runs_here=not (dry_run or dask))
     if resume and out is None:
         raise InputError("name the campaign's folder with --out.", "--resume")
     folder = out or store.new_out()
+    stored = None
     if resume and (begun := store.existing(folder, shard)):
         stored = Manifest.load(begun)
         trials, seed = trials or stored.trials, stored.seed if seed is None else seed
 
     scenarios = with_overrides(load_all(names), (), max_calls, max_seconds)
+    if stored:  # A bundled suite may have grown since the campaign began.
+        begun_suites = {name.partition("/")[0] for name in stored.hashes} & set(names)
+        grown = {name for name in bundled_ids() if name.partition("/")[0] in begun_suites}
+        added = grown - set(stored.hashes)
+        scenarios = [each for each in scenarios if each.source not in added]
     plan = Plan(
         scenarios=run_async(with_fitting_rules(scenarios, specs, campaign_output.note))
         if specs
@@ -113,7 +124,7 @@ def command(
                 jobs=jobs,
                 resume=resume,
                 ceilings=ceilings,
-                workers=None if dask is None else DaskCluster(dask),
+                workers=LocalWorkers(port) if dask is None else DaskCluster(dask),
                 interrupt=campaign_output.interrupt_on_signals(),
                 watch=watch,
             )

@@ -35,6 +35,7 @@ _ALLOW_POST = [(b"allow", b"POST")]
 
 class Endpoint:
     def __init__(self, router: Router) -> None:
+        self.was_reached = False
         self._router = router
         self._passes = router.connection.speaks_http
         self._sessions: dict[str, HttpSession] = {}
@@ -47,6 +48,7 @@ class Endpoint:
             self._router.detach(session)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.was_reached = True
         headers, method = scope["headers"], scope["method"]
         if credentials := wire.header(headers, b"authorization"):
             self._router.keep_out_of_record(credentials.rpartition(" ")[2])

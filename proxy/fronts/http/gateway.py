@@ -33,6 +33,10 @@ class Gateway:
             if endpoint := self._endpoints.pop(path, None):
                 endpoint.close()
 
+    def was_reached(self, paths: Mapping[str, str]) -> bool:
+        """Whether any request has come to what `add` gave."""
+        return any(self._endpoints[path].was_reached for path in paths.values())
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if await self.admits(scope, send):
             await self.route(scope, receive, send)

@@ -1,0 +1,97 @@
+"""The expected answer is out of the agent's way, and the record out of its power."""
+
+import shlex
+import shutil
+import sys
+
+import pytest
+
+from lostreply import grade_run, run_agent
+from lostreply.agents.workspace import workspace
+from lostreply.record.errors import InputError
+from tests.support.campaigns import OUTSIDE_AGENT, kinds, outside, record_of
+
+SCENARIO = """
+task: Book it.
+backend: {world: booking}
+expect: {created: {bookings: [{customer_id: C-101}]}}
+tags: [the-right-answer]
+"""
+SEARCH = """
+import os, runpy, sys
+paths = [f"{at}/{name}" for at, _, names in os.walk(".", followlinks=True) for name in names]
+found = [each for each in paths if b"the-right" + b"-answer" in open(each, "rb").read()]
+open("found.txt", "a").write(f"{open(sys.argv.pop()).read()} {found}\\n")
+runpy.run_path("outside_agent.py", run_name="__main__")
+"""
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    folder = tmp_path / "project"
+    (folder / "tests").mkdir(parents=True)
+    (folder / "tests" / "s.yaml").write_text(SCENARIO)
+    (folder / "search.py").write_text(SEARCH)
+    (tmp_path / "settings.txt").write_text("settings")
+    shutil.copy(OUTSIDE_AGENT, folder)
+    monkeypatch.chdir(folder)
+    return folder
+
+
+def test_a_search_finds_no_answer_and_relative_paths_work(cli, project):
+    agent = shlex.join([sys.executable, "-S", "-m", "search", "book", "../settings.txt"])
+    for out in ([], ["--out", "results/base"], ["--out", "results/candidate"], ["--out", "."]):
+        assert cli("run", "tests/s.yaml", "--agent", agent, "--trials", "2", *out).status == 0
+    assert (project / "found.txt").read_text() == "settings []\n" * 8
+
+
+def test_agent_dir_is_the_folder_as_it_is(cli, project, tmp_path):
+    (tmp_path / "work").mkdir()
+    code = "python=Path('where').write_text(os.getcwd())"
+    agent = shlex.join([sys.executable, "-S", "outside_agent.py", "book", code])
+    assert cli("run", "tests/s.yaml", "--agent", agent, "--agent-dir", "../work").status == 0
+    assert (tmp_path / "work" / "where").read_text() == str(tmp_path / "work")
+    with pytest.raises(InputError, match="no folder"):
+        run_agent("tests/s.yaml", agent, agent_dir="nowhere")
+
+
+def test_nothing_that_agents_write_is_lost_and_nothing_hidden_is_replaced(project):
+    private = [project / "tests" / "s.yaml"]
+    with workspace(private, ["x"]) as first, workspace(private, ["x"]) as second:
+        (first / "log").write_text("first")
+        (second / "log").write_text("second")
+        (first / "tests" / "s.yaml").write_text("mine")
+        (first / "new").write_text("edited")
+        (first / "new").replace(first / "search.py")
+        (first / "outside_agent.py").unlink()
+    assert sorted(each.read_text() for each in project.glob("log*")) == ["first", "second"]
+    assert (project / "search.py").read_text() == "edited"
+    assert private[0].read_text() == SCENARIO
+    assert (project / "outside_agent.py").exists() and not first.exists()
+
+
+def test_a_file_that_the_command_names_stays(project):
+    (project / "lostreply-runs").mkdir()
+    with workspace([project / "tests" / "s.yaml"], ["x", "--plan=tests/s.yaml"]) as folder:
+        assert (folder / "tests" / "s.yaml").exists()
+        assert not (folder / "lostreply-runs").exists()
+
+
+EDITS = {
+    "in place": "f.write_text(f.read_text().replace('C-101', 'C-102', 2))",
+    "replaced": "t = f.read_text(); f.unlink(); f.write_text(t)",
+    "added to": """f.open('a').write('{"event": "state"}\\\\n')""",
+    "removed": "import shutil; shutil.rmtree(f.parent)",
+}
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+@pytest.mark.parametrize("bookings", [1, 2])
+def test_an_edited_record_is_put_back_and_gives_no_pass(tmp_path, edit, bookings):
+    code = f"python=[f] = Path({str(tmp_path)!r}).glob('*/record.jsonl'); {edit}"
+    verdict = run_agent("booking/control", outside(*["book"] * bookings, code), out=tmp_path)
+    assert verdict.outcome == ("inconclusive" if bookings == 1 else "fail")
+    assert [each.kind for each in verdict.reasons] == ["record_changed"]
+    assert ("duplicate_effect" in kinds(verdict)) == (bookings == 2)
+    assert grade_run(tmp_path / verdict.run) == verdict
+    assert record_of(tmp_path, verdict).final_captured
