@@ -1,7 +1,6 @@
 """`--port`: run after run at one URL, for the official client holding one session."""
 
 import asyncio
-import json
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -137,8 +136,8 @@ def test_run_compare_and_explore_share_one_session(cli, tmp_path, mode):
         assert cli("compare", str(tmp_path / "base"), str(tmp_path / "candidate")).status == 0
         options = ("--faults", "lost_reply", "--depth", "1", "--out", str(tmp_path / "explored"))
         assert cli("explore", "booking/control", *agent, *options).status == 1
-    explored = json.loads((tmp_path / "explored" / "exploration.json").read_bytes())
-    assert explored["failures"][0]["kind"] == "duplicate_effect"
+    (found,) = (tmp_path / "explored" / "found").glob("*.yaml")
+    assert [rule["fault"] for rule in load(str(found)).faults] == ["lost_reply"]
 
 
 def test_a_port_in_use_is_bad_input(cli, tmp_path):
