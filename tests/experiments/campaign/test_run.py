@@ -106,7 +106,7 @@ def test_a_backend_that_does_not_start_leaves_out_free_for_the_next_try(cli, tmp
 
 def test_an_agent_that_crashes_at_once_is_pointed_out(cli):
     done = cli("run", "booking/control", "--agent", outside("no-such-action"))
-    assert done.status == 1
+    assert done.status == 3
     assert "exited with status 1" in done.err and "KeyError" in done.err
 
 
