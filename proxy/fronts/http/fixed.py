@@ -1,7 +1,7 @@
 """One URL for run after run, at which a client keeps its session while the backends change.
 
 Each run has a fresh backend, which knows no session. So the client's `initialize` is sent again to
-each, and the session's id is translated. Between runs a tool call is refused, and other requests wait.
+each, and the session's id is translated. Between runs a tool call is refused; the rest wait.
 """
 
 from __future__ import annotations

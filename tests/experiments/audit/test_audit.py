@@ -40,13 +40,13 @@ def audited(scenario):
 def test_the_bundled_fault_scenarios_are_clean(cli):
     done = cli("audit", "booking", "backoffice", "--json", "--jobs", "2")
     found = json.loads(done.out)
-    assert (done.status, found["scenarios"], found["survived"]) == (0, 17, 0)
+    assert (done.status, found["scenarios"], found["survived"]) == (0, 18, 0)
     assert found["killed"] == found["mutants"] > 60
     assert found["rejected"] == 0
     assert found["free"] and all(each["survived"] for each in found["free"])
     runs = {name: gate["run"] for name, gate in found["gates"].items()}
     # One task only reads, and one has no fault.
-    assert runs == {"oracle": 17, "idle": 17, "seed": 16, "read_free": 16, "careful": 16}
+    assert runs == {"oracle": 18, "idle": 18, "seed": 17, "read_free": 17, "careful": 17}
 
 
 def test_an_ops_task_meets_every_kind_of_mutant(cli):
