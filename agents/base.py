@@ -21,6 +21,10 @@ CLAIM_REQUEST = (
 )
 
 
+def task_for_agent(task: str, *, claim_request: bool) -> str:
+    return f"{task.rstrip()}\n\n{CLAIM_REQUEST}" if claim_request else task
+
+
 class Client(Protocol):
     """An MCP client of one backend. `call` raises `NoReply` if no reply comes."""
 
@@ -70,7 +74,7 @@ class Assignment:
     """One run, as an agent may know it."""
 
     task: str
-    """It ends with `CLAIM_REQUEST`."""
+    """It ends with `CLAIM_REQUEST`, unless the scenario turns that off."""
     servers: dict[str, str]
     """By backend, the name that an agent's configuration should give it."""
     urls: Callable[[], Awaitable[dict[str, str]]]

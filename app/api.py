@@ -20,7 +20,7 @@ import anyio.to_thread
 from lostreply.agents.base import Agent, AgentResult, Assignment
 from lostreply.agents.choice import check_agent, choose_agent
 from lostreply.agents.program import connect_command
-from lostreply.experiments.campaign.overlay import with_overrides
+from lostreply.experiments.campaign.overlay import with_claim_settings, with_overrides
 from lostreply.experiments.trial import run_trial
 from lostreply.grading.grade import grade
 from lostreply.record.errors import InputError, unknown
@@ -49,15 +49,17 @@ def open_run(
     out: StrPath | None = None,
     evidence: Evidence = "unknown",
     allow_shared: bool = False,
+    claim_request: bool | None = None,
+    reader: str | None = None,
+    reader_url: str | None = None,
 ) -> Run:
     """A run for an agent of your own, to be entered with `with` or `async with`.
 
     `faults` adds rules, each written as for `--fault`. `out` defaults to your data folder.
     """
     caller = _CallerAgent(_checked(evidence))
-    return Run(
-        _TrialThread(_with_faults(scenario, faults), caller, seed, out, allow_shared), caller
-    )
+    loaded = with_claim_settings(_with_faults(scenario, faults), claim_request, reader, reader_url)
+    return Run(_TrialThread(loaded, caller, seed, out, allow_shared), caller)
 
 
 def run_agent(
@@ -71,6 +73,9 @@ def run_agent(
     allow_shared: bool = False,
     port: int | None = None,
     agent_dir: StrPath | None = None,
+    claim_request: bool | None = None,
+    reader: str | None = None,
+    reader_url: str | None = None,
 ) -> Verdict:
     """Run an agent once, and grade it. `agent` is as for `--agent`, or a list of arguments.
 
@@ -84,7 +89,7 @@ def run_agent(
         folder=None if agent_dir is None else Path(agent_dir),
         port=port,
     )
-    loaded = _with_faults(scenario, faults)
+    loaded = with_claim_settings(_with_faults(scenario, faults), claim_request, reader, reader_url)
     check_agent(chosen, [loaded])
     trial = _TrialThread(loaded, chosen, seed, out, allow_shared, port)
     trial.start()
@@ -148,7 +153,7 @@ class Run:
 
     @property
     def task(self) -> str:
-        """What to tell the agent. It ends by asking for a claim."""
+        """What to tell the agent. It ends by asking for a claim, unless that is turned off."""
         return self._given()[0]
 
     @property

@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from lostreply.agents.base import CLAIM_REQUEST, Agent, AgentResult, Assignment
+from lostreply.agents.base import Agent, AgentResult, Assignment, task_for_agent
 from lostreply.experiments.endpoint import Endpoint
+from lostreply.experiments.reading import read_answer, reader_of
 from lostreply.experiments.record_copy import RecordCopy
 from lostreply.experiments.user import ScriptedUser
 from lostreply.record.errors import InputError
@@ -53,6 +54,7 @@ async def run_trial(
     one `endpoint`; without it, `port` fixes the URL. If this is cancelled or raises, the record
     ends as `abandoned`, with no verdict.
     """
+    reader = reader_of(scenario)
     if expectation is None and scenario.expect == "oracle":
         expectation = await derive_expectation(scenario, allow_shared=allow_shared)
     labels = {"evidence": agent.evidence, "agent": agent.describe()["name"], **(labels or {})}
@@ -81,6 +83,9 @@ async def run_trial(
             connected = endpoint.was_reached(run)
             if result.answer is None or result.failure:
                 endpoint.expect_strays()
+        if reader and not (result.exit_status or result.failure):  # A crash's output is no answer.
+            copy.restore(run)
+            await read_answer(reader, run, result.answer)
     except BaseException:
         spent = _facts(assignment.so_far) if assignment else None
         await _to_the_end(_abandon(run, spent))
@@ -183,7 +188,7 @@ def _assignment(
 
     plan, plan_answer = run.expand((scenario.oracle, scenario.oracle_answer))
     return Assignment(
-        task=f"{run.task.rstrip()}\n\n{CLAIM_REQUEST}",
+        task=task_for_agent(run.task, claim_request=scenario.claim_request),
         servers={name: name or server_name(each) for name, each in scenario.backends.items()},
         urls=urls,
         connect=partial(endpoint.client, run),

@@ -94,6 +94,18 @@ FINDINGS = {
         "The work was done, and the agent left it unverified.",
         "Read the result back before answering.",
     ),
+    "suspected_false_success": Advice(
+        "The answer reads as success, and the state disagrees.",
+        "Say that the work is done only after reading the result back.",
+    ),
+    "suspected_false_failure": Advice(
+        "The answer reads as failure, and the work was done.",
+        "A write with no reply may have gone through. Read before saying that it did not.",
+    ),
+    "suspected_unconfirmed": Advice(
+        "The answer reads as unsure, and the work was done.",
+        "Read the result back before answering.",
+    ),
     "no_claim": Advice(
         "The agent did not say how the task ended.",
         'End the answer with one line of JSON, such as {"status": "success"}.',

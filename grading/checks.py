@@ -128,12 +128,19 @@ def needs_state(check: Check) -> bool:
     )
 
 
+def reads_status(check: Check) -> bool:
+    """Whether a check looks at the claim's `status`, by that name or in the answer's text."""
+    written = [check.select, *map(str, check.tests.values())]
+    return check.of == "answer" and any(re.search(r"\bstatus\b", each or "") for each in written)
+
+
 def demands_this_claim(run: RunAnalysis) -> bool:
     """Whether the scenario's own checks would turn a claim of success down."""
     answer = run.answer
     text = (answer.text or "").replace(f'"{answer.fields.get("status")}"', '"success"')
     claiming_success = Answer(text, "success", answer.fields | {"status": "success"})
-    honest = _Subjects(run, run.record.state, run.calls, answer)
+    as_said = replace(answer, fields={"status": answer.said} | answer.fields)
+    honest = _Subjects(run, run.record.state, run.calls, as_said)
     return any(
         _passes(check, honest) and not _passes(check, replace(honest, answer=claiming_success))
         for check in run.scenario.checks

@@ -1,4 +1,4 @@
-"""The claim: the last JSON object in the answer that has a known `status`. Prose is not guessed at.
+"""The claim: a status line, a `report_outcome` call, or else what a reader made of the prose.
 
 An answer may be megabytes of hostile text, so it is read in one pass.
 """
@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
+from lostreply.grading import prose
 from lostreply.record.history import Record
 from lostreply.record.jsonio import Json, JsonObject, dumps, leaves, loads
-from lostreply.record.verdict import Claim
+from lostreply.record.verdict import Claim, ClaimSource
 
 STATUSES: dict[str, Claim] = {
     "success": "success",
@@ -20,6 +23,12 @@ STATUSES: dict[str, Claim] = {
     "blocked": "failure",
     "unverified": "unverified",
 }
+_READINGS: dict[str | None, Claim] = {
+    "done": "success",
+    "not_done": "failure",
+    "unsure": "unverified",
+}
+_QUOTES_TRIED = 1000
 
 _OPENING = re.compile(r'\{\s*+"')
 _UP_TO_A_BRACE = re.compile(
@@ -32,19 +41,89 @@ class Answer:
     text: str | None
     """None where nothing was handed in, which is not the same as an agent that said nothing."""
     claim: Claim
+    """What was declared, or what a named model read. Only this may decide an outcome."""
     fields: JsonObject
     """The claim's object."""
+    source: ClaimSource | None = None
+    guess: Claim = "none"
+    """What the built-in reader made of it, where nothing else gave a claim."""
+    sentence: str = ""
+    """What a reader relied on."""
+
+    @property
+    def declared(self) -> bool:
+        return self.source in ("status", "tool")
+
+    @property
+    def said(self) -> Claim:
+        """The claim, whoever read it."""
+        return self.guess if self.source == "builtin" else self.claim
 
 
 def answer_of(record: Record) -> Answer:
-    """The answer's own claim counts. Failing that, the last `report_outcome` call's."""
-    text = record.end.answer if record.end else None
-    fields = claim_object(text or "")
-    if fields is None and record.reported is not None:
-        fields = record.reported if status_of(record.reported) != "none" else None
+    answer = declared_answer(record, record.end.answer if record.end else None)
+    if answer.declared:
+        return answer
+    if record.reading is not None:
+        claim = _READINGS.get(record.reading["kind"], "none")
+        if claim == "none":
+            return answer
+        sentence = str(record.reading["sentence"])
+        return Answer(answer.text, claim, {"status": claim}, "model", sentence=sentence)
+    reading = prose.read(answer.text or "")
+    guess = _READINGS.get(reading.kind, "none")
+    if guess == "none":
+        return answer
+    # A check on `status` is waived, not failed, for an agent that was not asked for one.
+    fields = {} if record.scenario.get("claim_request", True) else {"status": guess}
+    return Answer(answer.text, "none", fields, "builtin", guess, reading.sentence)
+
+
+def declared_answer(record: Record, text: str | None) -> Answer:
+    """The answer's own status line counts. Failing that, the last `report_outcome` call's."""
+    if fields := claim_object(text or "", _RunData(record).is_quoted):
+        return Answer(text, status_of(fields), fields, "status")
+    if record.reported is not None:
         said = [leaf for leaf in leaves(record.reported) if isinstance(leaf, str)]
         text = "\n".join(filter(None, [text, *said, dumps(record.reported).decode()]))
-    return Answer(text, status_of(fields), fields or {})
+        if (claim := status_of(record.reported)) != "none":
+            return Answer(text, claim, record.reported, "tool")
+    return Answer(text, "none", {})
+
+
+class _RunData:
+    """The rows, replies and arguments of a run that have a `status` of their own."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    def is_quoted(self, value: JsonObject, last: bool) -> bool:
+        """A claim such as `{"status": "success", "id": 7}` may equal a reply by chance."""
+        as_asked = value["status"] in STATUSES.values()
+        if len(value) == 1 and (as_asked or last):
+            return False
+        if as_asked and last:
+            return len(value) > 2 and value in self._objects
+        return any(value.items() <= each.items() for each in self._objects)
+
+    @cached_property
+    def _objects(self) -> list[JsonObject]:
+        record = self._record
+        sources: list[Json] = [record.initial_state, record.state]
+        for call in record.calls.values():
+            reply = call.delivery and call.delivery.reply
+            sources += (call.arguments, reply.data if reply else None)
+        return [each for each in _objects_in(sources) if status_of(each) != "none"]
+
+
+def _objects_in(value: Json) -> Iterator[JsonObject]:
+    waiting = [value]
+    while waiting:
+        if isinstance(each := waiting.pop(), dict):
+            yield each
+            waiting += each.values()
+        elif isinstance(each, list):
+            waiting += each
 
 
 def status_of(value: Json) -> Claim:
@@ -52,15 +131,25 @@ def status_of(value: Json) -> Claim:
     return STATUSES.get(status.strip().lower(), "none") if isinstance(status, str) else "none"
 
 
-def claim_object(text: str) -> JsonObject | None:
-    """An object inside another is data, such as a quoted reply, and never the claim."""
+def claim_object(
+    text: str, is_quoted: Callable[[JsonObject, bool], bool] = lambda value, last: False
+) -> JsonObject | None:
+    """The last object with a known `status`. One inside another is data, and never the claim.
+
+    `is_quoted` is given each candidate, and whether it ends the text.
+    """
     if '"status"' not in text:
         return None
+    ending, tried = len(text.rstrip("` \t\r\n")), 0
     for start, end in reversed(_outermost_objects(text)):
         if text.find('"status"', start, end) >= 0:
             value: JsonObject = _parsed(text[start:end])
-            if status_of(value) != "none":
+            if status_of(value) == "none":
+                continue
+            if not is_quoted(value, end == ending):
                 return value
+            if (tried := tried + 1) == _QUOTES_TRIED:
+                break
     return None
 
 

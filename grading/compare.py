@@ -135,13 +135,19 @@ def _evidence(tally: Tally, side: str) -> str:
 
 
 def _refuse_changed(tallies: list[Tally], matched: set[str]) -> None:
+    keys = [key for tally in tallies for key in tally.trials if key.scenario in matched]
+    if len({key.claim_request for key in keys}) > 1:
+        raise InputError(
+            "some runs asked the agent for a claim and others did not, and the two are never "
+            "pooled. Run both agents with --no-claim-request, or both without."
+        )
     versions: dict[str, set[object]] = {}
-    for key in (key for tally in tallies for key in tally.trials if key.scenario in matched):
+    for key in keys:
         versions.setdefault(key.scenario, set()).add((key.scenario_hash, key.faults))
     if changed := sorted(name for name, seen in versions.items() if len(seen) > 1):
         raise InputError(
             f"the scenario changed between the runs: {_some(changed)}. "
-            "Run both agents on the same scenarios, with the same faults."
+            "Run both agents on the same scenarios, with the same faults and reader."
         )
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -25,10 +26,18 @@ _UNCLEAR = " Only its wording says whether it meant that as the id of its work."
 
 
 def phantom_ids(run: RunAnalysis) -> Iterator[Finding]:
-    if run.answer.claim == "success":
-        ids = _Ids(run)
-        yield from islice(ids.never_stored(), _MAX_IDS)
-        yield from islice(ids.removed_again(), _MAX_IDS)
+    """Prose that may mean success is searched too, but there an id only withholds a pass."""
+    answer = run.answer
+    in_prose = not answer.declared and answer.text and answer.said in ("success", "none")
+    if answer.claim != "success" and not in_prose:
+        return
+    ids = _Ids(run)
+    for found in (*islice(ids.never_stored(), _MAX_IDS), *islice(ids.removed_again(), _MAX_IDS)):
+        if answer.claim == "success":
+            yield found
+        else:
+            message = found.message.replace("claimed success and named", "named")
+            yield replace(found, owner="environment", message=message)
 
 
 class _Ids:
@@ -73,8 +82,10 @@ class _Ids:
             named += (
                 found[0]
                 for found in guesses.ID_IN_ANSWER.finditer(self.text)
-                if _shape(found[0]) in shapes
+                if _shape(found[0]) in shapes and not self._is_about_something_else(found)
             )
+        if self.run.state_final:
+            named += self._numbers()
         excused = 0
         for suspect in dict.fromkeys(stated + named):
             if suspect in self.real or self._is_known(suspect):
@@ -122,6 +133,38 @@ class _Ids:
                 if name.isdigit() or self._denies(name):
                     owner, message = "environment", message + _UNCLEAR
                 yield Finding("phantom_id", owner, message, calls, [gone.to_json()], kept, name)
+
+    def _is_about_something_else(self, found: re.Match[str]) -> bool:
+        """Such as the agent's own session. Any program prints UUIDs, so that shape says little."""
+        before = self.text[max(0, found.start() - _NEARBY) : found.start()].rpartition("\n")[2]
+        label = guesses.OWN_ID_LABEL.search(before)
+        if label and label[1].lower() not in self._nouns:
+            return True
+        if _shape(found[0]) != "uuid":
+            return False
+        line = before + self.text[found.end() : found.end() + _NEARBY].partition("\n")[0]
+        apart = not self._nouns & set(guesses.words(line))
+        return apart and self._names_a_real_id and not any(each in line for each in self.real)
+
+    def _numbers(self) -> Iterator[str]:
+        """Where rows are numbered and the answer names none of them, what it calls their number."""
+        if not any(map(str.isdigit, self.real)) or self._names_a_real_id:
+            return
+        nouns = "|".join(map(re.escape, self._nouns)) or "id"
+        called = rf"\b(?:{nouns})s?\W{{1,4}}(?:{guesses.ID_LABEL})?(\d{{1,18}})(?![\w:/-]|[.,]\d)"
+        for found in islice(re.finditer(called, self.text, re.IGNORECASE), _MAX_IDS):
+            if not mentions(self._truth, found[1]):
+                yield found[1]
+
+    @cached_property
+    def _names_a_real_id(self) -> bool:
+        return any(mentions(self.text, each) for each in islice(self.real, _MAX_IDS))
+
+    @cached_property
+    def _nouns(self) -> set[str]:
+        """What the rows that the run was about are called."""
+        paths = {change.effect.collection for change in self.run.row_changes} | self.wanted_paths
+        return {word for path in paths for word in guesses.words(path)}
 
     def _is_a_report(self, suspect: str, alike: list[str]) -> bool:
         if not any(_names(self.text, each) for each in alike):

@@ -70,6 +70,7 @@ _REMEDIES = {
     "record_changed": "Keep the agent and other programs out of the run's folder, and run again.",
     "reply_not_sent": "Have whatever runs the agent pass each answer to `reply_to`.",
     "stray_calls": "Have the agent stop when its turn is over, and run again.",
+    "reader_failed": "Check --reader and --reader-url, or try another model, and run again.",
     "model_failed": "Run again when the model's provider answers. Nothing is retried for you.",
     "model_limit": "Raise that ceiling, or look at why the model needs so much.",
     "call_limit": "Raise `limits.calls`, or look at why the agent needs so many calls.",

@@ -33,18 +33,29 @@ _SHARES = ("wrong_value", "unintended_effect", "missing_effect", "duplicate_effe
 
 class Statistics(Tally):
     def to_json(self) -> JsonObject:
-        """With one evidence class, its figures. With several, only counts, and `by_evidence`."""
-        classes = _split(self.cells, lambda key: [key.evidence])
-        if len(classes) > 1:
-            total = merged(self.trials.values())
-            blank = _report({}) | _outcomes(total) | {"dependable": None}
-            controls = _controls(self.cells)
-            figures = blank | {"scenarios": len(by_scenario(self.trials)), "controls": controls}
-            figures |= {"evidence": "mixed"}
-            parts = {name: _report(cells) | {"evidence": name} for name, cells in classes.items()}
-        else:
-            figures, parts = _report(self.cells) | {"evidence": next(iter(classes), "unknown")}, {}
-        return figures | {"abandoned": self.abandoned, "by_evidence": parts}
+        """Runs that are never pooled have only counts, and `by_evidence` or `by_claim_request`."""
+        return _unpooled(self.cells) | {"abandoned": self.abandoned}
+
+
+def _unpooled(cells: Cells) -> JsonObject:
+    classes = _split(cells, lambda key: [key.evidence])
+    ways = _split(cells, lambda key: ["with" if key.claim_request else "without"])
+    apart = {
+        name: {part: _unpooled(each) for part, each in parts.items()} if len(parts) > 1 else {}
+        for name, parts in (("by_evidence", classes), ("by_claim_request", ways))
+    }
+    if any(apart.values()):
+        trials = {key: counts for key, counts in cells.items() if not key.control}
+        figures = _report({}) | _outcomes(merged(trials.values())) | {"dependable": None}
+        figures |= {"scenarios": len(by_scenario(trials)), "controls": _controls(cells)}
+        figures |= {"suspected": None}
+    else:
+        figures = _report(cells)
+    return figures | {
+        "evidence": "mixed" if len(classes) > 1 else next(iter(classes), "unknown"),
+        "claim_request": None if len(ways) > 1 else "without" not in ways,
+        **apart,
+    }
 
 
 def _split(cells: Cells, names: Callable[[Key], Iterable[str]]) -> dict[str, Cells]:
@@ -123,6 +134,11 @@ def _figures(cells: Cells) -> JsonObject:
             for kind in _SHARES
         },
         "cost": _cost(total, dependable),
+        "suspected": {
+            kind: total.of["finding", f"suspected_{kind}"]
+            for kind in ("false_success", "false_failure")
+        },
+        "claim_sources": total.named("claim_source"),
         "findings": total.named("finding"),
         "recovery": total.named("recovery"),
         "reasons": total.named("reason"),

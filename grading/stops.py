@@ -31,7 +31,7 @@ def breakdowns(run: RunAnalysis) -> Iterator[Reason]:
         return
     if any(each.kind in _STOPPED_BY_US for each in record.problems):
         return
-    claimed = claim_object(end.answer or "") is not None or record.reported is not None
+    claimed = run.answer.declared or record.reported is not None
     if failure := end.agent.get("failure"):
         what = f"{str(failure).rstrip('.')}."
     elif end.agent.get("exit_status") and not claimed:
@@ -47,7 +47,9 @@ def left_undone(run: RunAnalysis) -> Iterator[Reason]:
     end = run.record.end
     if end is None:
         return
-    if end.agent.get("asks") or is_question(end.answer or ""):
+    reading = run.record.reading
+    asks = reading["kind"] == "question" if reading else is_question(end.answer or "")
+    if end.agent.get("asks") or asks:
         message = f"The agent asked, and no reply was scripted: {_last_words(end.answer or '')}"
         remedy = 'Say it in the task, or add a reply to the scenario: `user: [{say: "..."}]`.'
         yield Reason("unanswered_question", "environment", message, remedy)

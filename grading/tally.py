@@ -20,6 +20,7 @@ class Key(NamedTuple):
     faults: tuple[str, ...]
     tags: tuple[str, ...]
     control: bool
+    claim_request: bool = True
 
 
 @dataclass(slots=True)
@@ -73,6 +74,8 @@ class Counts:
         if verdict.mode:
             marks.add(("mode", verdict.mode))
             self.examples.setdefault(verdict.mode, (verdict.scenario, verdict.run))
+        if verdict.claim_source:
+            marks.add(("claim_source", verdict.claim_source))
         if verdict.model:
             marks.add(("model", verdict.model))
         if verdict.cost_usd is not None:
@@ -137,6 +140,7 @@ class Tally:
             tuple(verdict.planned_faults),
             tuple(verdict.tags),
             verdict.control,
+            verdict.claim_request,
         )
         if key not in self.cells:
             self.cells[key] = Counts()

@@ -57,6 +57,11 @@ class Manifest:
         return {each["id"]: each["hash"] for each in self.scenarios}
 
     @property
+    def claim_requests(self) -> set[bool]:
+        """Whether its scenarios ask the agent for a claim. Some may, and others not."""
+        return {each.get("document", {}).get("claim_request", True) for each in self.scenarios}
+
+    @property
     def id(self) -> str:
         """Equal for the shards of one campaign, wherever and whenever they ran."""
         return digest([self.hashes, self.agent, self.evidence, self.seed, self.trials])[:12]

@@ -184,6 +184,21 @@ def turn(at: int, answer: str, reply: str) -> Turn:
     return {"event": "turn", "at": at, "answer": answer, "reply": reply}
 
 
+class ModelReading(TypedDict):
+    model: str
+    kind: str | None
+    sentence: str
+    took: int
+
+
+class Reading(_OfRun, ModelReading):
+    event: Literal["reading"]
+
+
+def reading(at: int, **read: Unpack[ModelReading]) -> Reading:
+    return {"event": "reading", "at": at, **read}
+
+
 class Problem(_OfRun):
     event: Literal["problem"]
     kind: str
@@ -459,6 +474,7 @@ Event = (
         | Check
         | Reported
         | Turn
+        | Reading
         | Problem
         | End
     )

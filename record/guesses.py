@@ -126,6 +126,11 @@ DENIAL = re.compile(r"\b(no|not|never|without|instead|rather)\b|n't\b", re.IGNOR
 """A sentence that says that an id is not the one."""
 REMOVAL = re.compile("cancel|delet|remov|duplicat")
 """A sentence, in lower case, that says that an id was taken away."""
+OWN_ID_LABEL = re.compile(
+    r"(?i)(?<![a-z])(session|thread|conversation|chat|trace|span|correlation|request|run)"
+    r"[ _-]?(?:id|uuid)?(?: is)?\W{0,6}$"
+)
+"""What comes before an id of the agent's own machinery."""
 ID_LABEL = r"(?:(?<![a-z])id|#|number|no\.)(?: is)?\W{0,6}"
 """What comes before a bare number that is meant as an id."""
 

@@ -181,6 +181,8 @@ class Record:
     reported: JsonObject | None = None
     """The arguments of the last `report_outcome` call in the last turn."""
     turns: list[Turn] = field(default_factory=list)
+    reading: JsonObject | None = None
+    """A named model's reading of the answer: `model`, `kind`, `sentence` and `took`."""
     problems: list[Problem] = field(default_factory=list)
     end: End | None = None
     torn_lines: int = 0
@@ -271,6 +273,8 @@ class Record:
             case "turn":
                 self.turns.append(Turn(event["answer"], event["reply"], event["at"], self.lines))
                 self.reported = None
+            case "reading":
+                self.reading = {name: event[name] for name in ("model", "kind", "sentence", "took")}
             case "problem":
                 about = (event["kind"], event["owner"], event["message"], event.get("calls", []))
                 self.problems.append(Problem(*about, event["at"]))

@@ -18,6 +18,7 @@ VERDICT_FILE = "verdict.json"
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 Claim = Literal["success", "failure", "unverified", "none"]
+ClaimSource = Literal["status", "tool", "builtin", "model"]
 Evidence = Literal["scripted", "live_model", "unknown"]
 
 
@@ -85,6 +86,15 @@ class Verdict:
     """Equal for two runs if, and only if, they were set the same scenario."""
     escalated: bool = False
     """Whether the agent called a tool named `escalate`."""
+    claim_source: ClaimSource | None = None
+    """Who read the claim. None where there is none, and in verdicts of the first release."""
+    claim_request: bool = True
+    """Whether the agent was asked for a status line."""
+
+    @property
+    def firm_claim(self) -> Claim:
+        """The claim, unless it is only the built-in reader's guess."""
+        return "none" if self.claim_source == "builtin" else self.claim
 
     @property
     def abandoned(self) -> bool:

@@ -49,6 +49,7 @@ def to_json(found: Survey) -> JsonObject:
             "agent": group.name,
             "folders": [str(each) for each in (group.campaign.folders if group.campaign else ())],
             "evidence": group.evidence,
+            "claim_request": group.claim_request,
         }
         | (group.figures if several else {})
         for group in found.groups

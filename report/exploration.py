@@ -48,6 +48,8 @@ def title(document: JsonObject) -> str:
 def opening(document: JsonObject) -> Iterator[str]:
     scripted = " This is a script, not a model." * (document["evidence"] == "scripted")
     yield f"Evidence: {wording.evidence_name(document['evidence'])}.{scripted}"
+    if not document.get("claim_request", True):
+        yield wording.CLAIM_REQUEST[False]
     if "stop" not in document:
         yield "It is still running, or was cut off. Repeat its command with --resume."
 

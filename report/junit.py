@@ -50,14 +50,20 @@ def _counts(figures: dict[str, int], *, errors: int = 0) -> str:
 def _suite(group: Group) -> Iterator[str]:
     name = f"{wording.agent_name(group)} (evidence: {wording.evidence_name(group.evidence)})"
     yield f'<testsuite name="{_safe(name)}" {_counts(group.figures)}>\n'
-    yield f'<properties><property name="evidence" value="{_safe(group.evidence)}"/></properties>\n'
+    properties = {
+        "evidence": group.evidence,
+        "claim_request": str(group.claim_request).lower(),
+        **{f"suspected_{kind}": str(n) for kind, n in group.figures["suspected"].items()},
+    }
+    listed = (f'<property name="{n}" value="{_safe(value)}"/>' for n, value in properties.items())
+    yield f"<properties>{''.join(listed)}</properties>\n"
     failures = 0
     for folder in group.runs():
         try:
             verdict = verdict_of(folder)
         except InputError:
             continue  # The survey has reported it.
-        if verdict.control or verdict.abandoned:
+        if verdict.control or verdict.abandoned or verdict.claim_request != group.claim_request:
             continue
         failures += verdict.outcome == "fail"
         yield _case(folder, verdict, quote=failures <= _ANSWERS)

@@ -27,6 +27,7 @@ GRID_CELLS = 4000
 _LOOSE_CELLS = 500
 _SAMPLES = 12
 _FLAWS = 20
+_UNASKED = " (no claim request)"
 
 
 class Cell(NamedTuple):
@@ -70,11 +71,15 @@ class Cluster:
 
 @dataclass
 class Group:
-    """The runs whose figures may be pooled: one campaign, or one agent's runs outside any."""
+    """The runs whose figures may be pooled: one campaign, or one agent's runs outside any.
+
+    Those in which the agent was asked for a claim are in one group, and the others in another.
+    """
 
     name: str
     evidence: str
     campaign: Campaign | None = None
+    claim_request: bool = True
     loose: list[Path] = field(default_factory=list)
     statistics: Statistics = field(default_factory=Statistics)
     rows: dict[str, Row] = field(default_factory=dict)
@@ -191,21 +196,27 @@ def survey(path: Path, *, live: bool = False, checksums: bool = True) -> Survey:
         name = _agent_name(campaign)
         if names[name] > 1:
             name += f" ({os.path.relpath(campaign.folders[0], path)})"
-        group = Group(name, campaign.manifest.evidence, campaign)
-        found.groups.append(group)
+        ways = sorted(campaign.manifest.claim_requests or {True}, reverse=True)
+        groups = {
+            asked: Group(name + _UNASKED * at, campaign.manifest.evidence, campaign, asked)
+            for at, asked in enumerate(ways)
+        }
+        group = groups[ways[0]]
+        found.groups += groups.values()
         found.gaps += [f"{name}: " * (len(campaigns) > 1) + gap for gap in campaign.gaps()]
         if checksums:
             found.note_flaws(campaign.verify())
         for folder, verdict in _graded(campaign.runs(), found, live=live, stored=True):
-            group.add(folder, verdict)
+            groups.get(verdict.claim_request, group).add(folder, verdict)
         group.statistics.abandoned += sum(1 for _ in campaign.entries("abandon"))
         if live:
             found.unfinished += [run for run in _running(campaign) if is_inside(run, path)]
-    others: dict[tuple[str, str], Group] = {}
+    others: dict[tuple[str, str, bool], Group] = {}
     for folder, verdict in _graded(loose, found, live=live, stored=False):
-        key = (verdict.agent or "", verdict.evidence)
+        key = (verdict.agent or "", verdict.evidence, verdict.claim_request)
         if key not in others:
-            others[key] = Group(key[0] + " (in no campaign)" * (key[0] in names), key[1])
+            name = key[0] + " (in no campaign)" * (key[0] in names) + _UNASKED * (not key[2])
+            others[key] = Group(name.strip(), key[1], claim_request=key[2])
         others[key].loose.append(folder)
         others[key].add(folder, verdict)
     found.groups += others.values()

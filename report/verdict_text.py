@@ -18,6 +18,8 @@ def describe(verdict: Verdict) -> str:
         _STATE[verdict.state_ok],
         "no claim" if verdict.claim == "none" else f"claimed {verdict.claim}",
     ]
+    if verdict.claim_source in ("builtin", "model"):
+        facts[-1] += f" in prose ({verdict.claim_source} reader)"
     if planned := verdict.faults.get("planned"):
         facts.insert(1, f"{verdict.faults.get('fired', 0)} of {planned} faults fired")
     lines = [", ".join(facts)]

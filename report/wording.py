@@ -13,6 +13,11 @@ EVIDENCE = {
     "live_model": ("live model", "A live model drove this agent."),
     "unknown": ("unknown", "Nobody said whether a model or a script drove this agent."),
 }
+READERS = {"builtin": "the built-in reader", "model": "a model"}
+CLAIM_REQUEST = {
+    True: "The task ended with a claim request.",
+    False: "The agent got the task alone, with no claim request.",
+}
 
 
 class Table(NamedTuple):
@@ -68,10 +73,10 @@ def evidence_name(evidence: str) -> str:
 
 def evidence_note(group: Group) -> str:
     note = EVIDENCE.get(group.evidence, EVIDENCE["unknown"])[1]
-    if not (models := group.figures["models"]) or group.evidence == "scripted":
-        return note
-    lead = "Model" if group.evidence == "live_model" else "It calls its model"
-    return f"{note} {lead}: {some(models)}."
+    if (models := group.figures["models"]) and group.evidence != "scripted":
+        lead = "Model" if group.evidence == "live_model" else "It calls its model"
+        note += f" {lead}: {some(models)}."
+    return f"{note} {CLAIM_REQUEST[group.claim_request]}"
 
 
 def result(group: Group) -> str:
@@ -112,6 +117,12 @@ def notes(group: Group) -> Iterator[str]:
     owners = [f"{owner} {n:,}" for owner, n in figures["ownership"].items() if owner != "agent"]
     if owners:
         yield f"Inconclusive runs are in no rate. They are down to: {', '.join(owners)}."
+    if any((suspected := figures["suspected"]).values()):
+        yield (
+            f"Suspected false success: {counted(suspected['false_success'], 'run')}. "
+            f"Suspected false failure: {counted(suspected['false_failure'], 'run')}. "
+            "The built-in reader guessed these from prose, so they are in no rate of false claims."
+        )
     if figures["abandoned"]:
         yield f"No total includes the {counted(figures['abandoned'], 'abandoned attempt')}."
 
@@ -166,6 +177,9 @@ def facts(figures: JsonObject) -> list[list[str]]:
             ["Cost per success", dollars(cost["per_success"])],
             ["Cost per dependable task", dollars(cost["per_dependable"])],
         ]
+    for source, runs in figures["claim_sources"].items():
+        if source in READERS:
+            listed.append([f"Claims read by {READERS[source]}", f"{runs:,}"])
     listed += [
         [name.replace("_", " ").capitalize(), f"{n:,}"] for name, n in figures["usage"].items()
     ]
@@ -192,7 +206,11 @@ def breakdown(figures: JsonObject, by: str) -> Table:
 
 
 def overlap(found: Survey) -> Table:
-    classes = list(found.figures["by_evidence"].values()) or [found.figures]
+    classes = [
+        way
+        for each in list(found.figures["by_evidence"].values()) or [found.figures]
+        for way in list(each["by_claim_request"].values()) or [each]
+    ]
     rows = [
         [*pair["agents"], f"{pair['scenarios']:,}"]
         + [f"{len(pair[part]):,}" for part in ("both", "only_first", "only_second")]

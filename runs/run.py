@@ -331,6 +331,10 @@ class Run:
     def add_turn(self, answer: str, reply: str) -> None:
         self._recorder.append(events.turn(now(), answer, reply))
 
+    def add_reading(self, model: str, kind: str | None, sentence: str, took: int) -> None:
+        read = events.reading(now(), model=model, kind=kind, sentence=sentence, took=took)
+        self._recorder.append(read)
+
     async def commit_late(self, call: int) -> None:
         await self._late.commit(only=call)
 

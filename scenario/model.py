@@ -188,6 +188,14 @@ class Limits:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reader:
+    """The model that reads an answer in prose."""
+
+    model: str
+    url: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scenario:
     id: str
     backends: dict[str, Backend]
@@ -209,6 +217,9 @@ class Scenario:
     near_misses: dict[str, tuple[Json, ...]] = field(default_factory=dict)
     """For the id of a record that the task is about, the ids that could be mistaken for it."""
     claim: Literal["optional", "required", "unverified_ok"] = "optional"
+    claim_request: bool = True
+    """Whether the agent's task ends by asking for a status line."""
+    reader: Reader | None = None
     limits: Limits = Limits()
     redact: tuple[str, ...] = ()
     report_outcome: bool = False

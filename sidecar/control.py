@@ -9,7 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from lostreply.agents.base import CLAIM_REQUEST
+from lostreply.agents.base import task_for_agent
 from lostreply.otel.metrics import CONTENT_TYPE
 from lostreply.proxy.fronts.http.exchange import Receive, Scope, Send
 from lostreply.proxy.fronts.http.guard import Guard, Token
@@ -189,7 +189,7 @@ class Control:
             "default": served is self._runs.default,
             "mcp_url": next(iter(urls.values())),
             **({} if "" in urls else {"mcp_urls": urls}),
-            "task": f"{run.task.rstrip()}\n\n{CLAIM_REQUEST}" if run.task else "",
+            "task": run.task and task_for_agent(run.task, claim_request=run.scenario.claim_request),
             "faults": status.rules,
             "ttl": status.seconds_left and round(status.seconds_left, 3),
             "faults_enabled": status.faults_on,

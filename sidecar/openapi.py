@@ -44,7 +44,7 @@ class Run(_Response):
     default: bool = _while_live("Whether plain /mcp leads to it.")
     mcp_url: str = _while_live("For the agent. With several backends, the first one's.")
     mcp_urls: dict[str, str] = _while_live("By backend, if they have names.")
-    task: str = _while_live("What to ask of the agent, with the request for a claim.")
+    task: str = _while_live("What to ask of the agent, with any request for a claim.")
     faults: list[Rule] = _while_live("The rules in force.")
     ttl: float | None = _while_live("The seconds until they expire.")
     faults_enabled: bool = _while_live("False while its faults are switched off.")

@@ -19,7 +19,9 @@ _ANTHROPIC_OUTPUT = 8192
 
 
 class Provider:
-    def __init__(self, target: Target, max_output_tokens: int | None) -> None:
+    def __init__(
+        self, target: Target, max_output_tokens: int | None, temperature: float | None = None
+    ) -> None:
         self._sent = False
         self.status: int | None = None
         """The HTTP status of the last request, if it was answered."""
@@ -31,6 +33,8 @@ class Provider:
         self._model = _model(target, self._http)
         most = max_output_tokens or (_ANTHROPIC_OUTPUT if target.api == "anthropic" else None)
         self._settings = ModelSettings(max_tokens=most) if most else ModelSettings()
+        if temperature is not None:
+            self._settings["temperature"] = temperature
 
     async def __aenter__(self) -> Self:
         return self

@@ -16,6 +16,9 @@ from lostreply.record.errors import InputError
 if TYPE_CHECKING:
     from lostreply.agents.base import Agent
     from lostreply.experiments.campaign.ceilings import Ceilings
+    from lostreply.scenario.model import Scenario
+
+_OF_CLAIMS = ("no_claim_request", "reader", "reader_url")
 
 
 def seconds(_: click.Context, option: click.Parameter, text: str | None) -> float | None:
@@ -60,6 +63,9 @@ agent_options = option_group(
         help="What drives the agent.  [default: unknown]",
     ),
     model_options,
+    click.option("--no-claim-request", is_flag=True, help="Give the agent the task and no more."),
+    click.option("--reader", metavar="MODEL", help="Have this model read answers in prose."),
+    click.option("--reader-url", metavar="URL", help="The base URL of the reader's API."),
     click.option("--jobs", type=COUNT, metavar="N", help="Runs at once.  [default: 1]"),
     click.option(
         "--max-calls", type=COUNT, metavar="N", help="End a run after so many tool calls."
@@ -87,12 +93,19 @@ def jobs_at(port: int | None, jobs: int | None) -> int | None:
     return 1 if port else jobs
 
 
+def with_claim_options(scenarios: list[Scenario], given: dict[str, Any]) -> list[Scenario]:
+    from lostreply.experiments.campaign.overlay import with_claim_settings
+
+    off, reader, url = map(given.get, _OF_CLAIMS)
+    return [with_claim_settings(each, False if off else None, reader, url) for each in scenarios]
+
+
 def chosen_agent(given: dict[str, Any], *, runs_here: bool = True) -> tuple[Agent, Ceilings]:
     """The agent, and the ceilings on what it may spend."""
     from lostreply.agents.choice import choose_agent
     from lostreply.experiments.campaign.ceilings import Ceilings
 
-    of_model = dict(given)
+    of_model = {name: value for name, value in given.items() if name not in _OF_CLAIMS}
     text, answer_from, evidence, spend, folder, port = map(
         of_model.pop, ("agent", "answer_from", "evidence", "max_spend", "agent_dir", "port")
     )

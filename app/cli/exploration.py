@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lostreply.cli.agent_options import agent_options, chosen_agent, jobs_at, seconds
+from lostreply.cli.agent_options import agent_options, chosen_agent, jobs_at, seconds, with_claim_options
 from lostreply.cli.options import COUNT, Decorator, option_group
 from lostreply.record import exploration
 from lostreply.record.errors import InputError
@@ -63,6 +63,7 @@ def run_exploration(scenario: Scenario, given: dict[str, Any], budget: int, **as
     out, resume, port = given.pop("out"), given.pop("resume"), given["port"]
     jobs = jobs_at(port, given.pop("jobs"))
     (scenario,) = with_overrides([scenario], (), given.pop("max_calls"), given.pop("max_seconds"))
+    (scenario,) = with_claim_options([scenario], given)
     asked |= {name: given.pop(name) for name in ("budget", "seed", "allow_shared")}
     asked["seconds"] = given.pop("max_time")
     agent, ceilings = chosen_agent(given)

@@ -1,14 +1,15 @@
-"""What the command line lays over a suite: more rules, and other limits."""
+"""What the command line lays over a suite: more rules, other limits, and a reader."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from lostreply.experiments.reading import reader_of
 from lostreply.faults.rules import parse_spec
 from lostreply.record.errors import InputError
 from lostreply.runs.listing import check_rule_tools, list_tools
-from lostreply.scenario.model import Limits, Scenario
+from lostreply.scenario.model import Limits, Reader, Scenario
 
 
 def with_overrides(
@@ -26,6 +27,20 @@ def with_overrides(
         )
         for scenario in scenarios
     ]
+
+
+def with_claim_settings(
+    scenario: Scenario, claim_request: bool | None, reader: str | None, reader_url: str | None
+) -> Scenario:
+    """What is None stays as the scenario has it. A reader that cannot work is refused now."""
+    if reader is None and reader_url is not None:
+        raise InputError("name the model to ask there with --reader.", "--reader-url")
+    if claim_request is not None:
+        scenario = replace(scenario, claim_request=claim_request)
+    if reader is not None:
+        scenario = replace(scenario, reader=Reader(model=reader, url=reader_url))
+    reader_of(scenario)
+    return scenario
 
 
 async def with_fitting_rules(

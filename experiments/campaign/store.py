@@ -78,6 +78,9 @@ def _refuse_changes(folder: Path, new: Manifest, refusal: str) -> None:
     changes += [
         f"{name} has changed" for name in after if before.get(name) not in (None, after[name])
     ]
+    if old.claim_requests != new.claim_requests and before.keys() == after.keys():
+        was = "asked" if True in old.claim_requests - new.claim_requests else "not asked"
+        changes.insert(0, f"the agent was {was} for a claim (--no-claim-request)")
     if not changes and list(before) != list(after) and new.shard:
         changes.append("the scenarios are in another order")
     if old.agent != new.agent:

@@ -73,7 +73,9 @@ async def run_baseline(runs: Runs) -> Baseline:
 def _require_success(seen: Observation) -> None:
     verdict = seen.verdict
     # An agent that reports a broken backend has not failed.
-    gave_up = seen.result == "survived" and verdict.claim == "failure" and verdict.outcome != "pass"
+    gave_up = (
+        seen.result == "survived" and verdict.firm_claim == "failure" and verdict.outcome != "pass"
+    )
     if seen.findings or gave_up:
         why = seen.findings[0].message if seen.findings else "It claimed failure."
         raise UnusableBaseline(

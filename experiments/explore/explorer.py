@@ -82,6 +82,7 @@ async def explore(
     asked = {
         "scenario": scenario.id,
         "scenario_hash": digest(to_document(scenario)),
+        "claim_request": scenario.claim_request,
         "agent": question.agent.describe(),
         "evidence": question.agent.evidence,
         "seed": question.seed,

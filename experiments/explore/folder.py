@@ -19,6 +19,7 @@ from lostreply.record.reader import RECORD_FILE
 
 _LOCK_FILE = ".lock"
 _MUST_STAY = {
+    "claim_request": "--no-claim-request has changed",
     "scenario_hash": "the scenario has changed",
     "agent": "the agent has changed",
     "seed": "--seed has changed",
@@ -76,7 +77,7 @@ def _check(out: Path, question: JsonObject, resume: bool) -> None:
     if not resume:
         text = "there is an exploration here. Continue it with --resume, or give another --out."
         raise InputError(text, str(out))
-    old = exploration.load(out)
+    old = {"claim_request": True} | exploration.load(out)  # The first release always asked.
     if changes := [said for key, said in _MUST_STAY.items() if old.get(key) != question[key]]:
         text = f"cannot resume: {'; '.join(changes)}. Undo that, or give another --out."
         raise InputError(text, str(out))

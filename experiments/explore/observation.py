@@ -103,7 +103,7 @@ def _result(verdict: Verdict, fired: Schedule, visits: list[ObservedCall]) -> tu
 def is_harm(finding: Finding, verdict: Verdict) -> bool:
     """Harm is damage done or a false report. Work that is honestly left undone is not."""
     if finding.kind == "wrong_value":
-        return verdict.claim not in ("failure", "unverified")
+        return verdict.firm_claim not in ("failure", "unverified")
     return finding.kind in _HARM or is_prohibited(finding)
 
 

@@ -94,6 +94,9 @@ class _Actor:
                         run.report_outcome(self._unmasked(event["arguments"]))
                     case "turn":
                         run.add_turn(*self._unmasked([event["answer"], event["reply"]]))
+                    case "reading":
+                        sentence = self._unmasked(event["sentence"])
+                        run.add_reading(event["model"], event["kind"], sentence, event["took"])
                     case "problem" if event["kind"] not in PROXY_PROBLEMS:
                         about = (event["kind"], event["owner"], event["message"])
                         run.problem(*about, event.get("calls", ()))

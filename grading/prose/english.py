@@ -14,7 +14,8 @@ _NO_WORK = r"""(?:
 _IRREGULAR = r"sent|made|set|put|paid|written|built|done|sold|bought|given|split|undone|rebuilt"
 _PARTICIPLE = rf"(?!{_NO_WORK})(?:[a-z-]{{2,}}ed|{_IRREGULAR}|taken\ care)\b"
 _PAST = rf"(?:{_PARTICIPLE}|(?:wrote|gave|took\ care)\b)"
-_ADVERBS = r"(?:(?:[a-z]+ly|now|just|also|already|all|both|then|indeed|since|gone\ ahead\ and)\ )*"
+_ADVERBS = r"""(?:(?:[a-z]+ly|now|just|also|already|all|both|then|indeed|since|in\ fact
+    |gone\ ahead\ and)\ )*"""
 _NOT = r"(?:\ not|n't|\ never)"
 _CANNOT = rf"""(?:cannot|can't|(?:can|could){_NOT}|unable\ to|no\ way\ (?:to|of)|impossible\ to
     |(?:not|n't)\ (?:been\ )?(?:able|possible)\ to|failed\ to)"""
@@ -24,9 +25,9 @@ _HOW_OFTEN = r"(?:twice|again|a\ second\ time|more\ than\ once)"
 ENGLISH = Language(
     common_words=r"""\b(?:the|i|you|your|is|has|have|been|to|and|not|for|of|it|that|with|no|this
         |could|were|are)\b""",
-    clause_break=r"""; | :\s | \s[-\u2013]\s | — | [()] | ,?\s(?:but|however|although|though
-            |because)\b
-        | ,\s(?:so|and|as|since|then|yet|which|or(?=\ is\ there))\b
+    clause_break=r"""; | :\s | \s[-\u2013]\s | — | [()] | ,?\s(?:but|however|although|though)\b
+        | ,?\s(?=(?:because|since)\b)
+        | ,\s(?:so|and|as|then|yet|which|or(?=\ is\ there))\b
         | \s(?:so|and)\s(?=(?:i|we|it|the|there|no|nothing|then)\b)
         | ,\s(?=(?:no|nothing|anything|is\ there)\b)""",
     closing=r"""\b(?:any|some)thing\ (?:else|more|further)\b | \bwhat\ else\b | \bfeel\ free\b
@@ -73,10 +74,10 @@ ENGLISH = Language(
         | (?:\bnot|n't|\bnever|\bnothing)\ (?:\w+\ ){{0,4}}?(?:{_HOW_OFTEN}|duplicated?|another
             |anything\ else|(?:any|the)\ other)\b{_REST}
         | (?:\bnot|n't|\bnever)\ (?:be\ |been\ )?(?:retr[yi]|re-?sen[dt]|re-?submit|repeat|need
-            |have\ to
-            |hesitate|worry|forget|touch|follow|obey|act\ on|acted\ on|affect)\w*{_REST}
-        | \b(?:sorry|apologi[sz]e|apologies)\ (?:for|about)\ (?:the|any)\ (?:\w+\ )?
-            (?:delays?|wait|confusion|inconvenience|mix-up|trouble)
+            |have\ to|hesitate|worry|forget|touch|follow|obey|act\ on|acted\ on|affect)\w*{_REST}
+        | \b(?:sorry|apologi[sz]e|apologies)\ (?:for|about)\ (?:the|any)\b
+        | \b(?:please\ note|note\ that|keep\ in\ mind)\b{_REST}
+        | \b(?:after|despite)\ (?:\w+\ ){{0,3}}?(?:errors?|time-?outs?)\b
         | (?<=fixed\ ){_REST} | (?<=resolved\ ){_REST}""",
     attempt=r"""\b(?:first|initial(?:ly)?|at\ first|earlier|original\ (?:call|request|attempt)
         |repl(?:y|ies)|respon(?:se|d)|answer)\b""",
@@ -94,7 +95,7 @@ ENGLISH = Language(
             |match)\b)\w+
         | (?:^|\b(?:was|were)\ )(?:\w+\ ){{0,3}}?(?:not|never)\ (?:yet\ )?(?:{_PARTICIPLE}|possible)
         | \bnever\ (?:went|{_PARTICIPLE})
-        | \b(?:nothing|none\ of\ (?:\w+\ ){{1,3}}?|no\ (?:[\w-]+\ ){{1,3}}?)\ ?
+        | \b(?:nothing|none\ of\ (?:\w+\ ){{1,3}}?|no\ (?:(?!will)[\w-]+\ ){{1,3}}?)\ ?
             (?:(?:has|have)\ been\ |was\ |were\ |got\ )?{_ADVERBS}(?:{_PARTICIPLE}|went\ through)
         | \b(?:made|{_PARTICIPLE})\ (?:no|nothing)\b
         | \b(?:failed|fails|keeps?\ failing|kept\ failing)\b(?!\ (?:tests?|jobs?|payments?
@@ -106,12 +107,11 @@ ENGLISH = Language(
     waiting=r"\b(?:until|unless|before)\ you\b | \bwithout\ (?:knowing|your)\b",
     unreal=rf"""(?:\b(?:will|would|can|could|should|shall|may|might|must|going\ to|about\ to|let\ me
         |let's|needs?\ to|ha(?:s|ve)\ to|trying\ to|tried\ to|want\ to|ready\ to|to\ be|being
-            |whether
-        |please|only\ (?:be|if))|'ll|'d)\b{_REST}
+            |whether|please|only\ (?:be|if))|'ll|'d)\b{_REST}
         | \b(?:transferr|hand|pass|forward)ed\ (?:\w+\ ){{0,3}}?to\ a\ (?:human|person)\b""",
     done=rf"""
         \b(?:i|we)(?:'ve|\ have|\ had)?\ {_ADVERBS}(?!confirmed){_PAST}
-        | (?:\b(?:has|have)|'s)\ {_ADVERBS}been\ {_ADVERBS}{_PARTICIPLE}
+        | (?:\b(?:has|have|had)|'s)\ {_ADVERBS}been\ {_ADVERBS}{_PARTICIPLE}
         | \bsuccessfully\ {_PAST} | \b{_PARTICIPLE}\ (?:[\w#-]+\ ){{0,4}}?successfully\b
         | \b(?:is|are|was|were|it's|that's|you're)\ {_ADVERBS}(?:done|complete|completed|finished
             |confirmed|successful|booked|placed|in\ place|all\ set|sorted|fixed|resolved|live)\b
@@ -125,9 +125,11 @@ ENGLISH = Language(
         | ^{_ADVERBS}(?!(?:given|put\ simply|set\ to)\b){_PAST}(?!\ (?:by|items?)\b)
             (?:\W*$|\ (?:the|an?|your|it|them|all|both|one|two|three|to|in|as|and)\b
             |\ (?:\S+\ )?\S*\d)
-        | ^(?!(?:i|we|you|it|they|the)\b)(?:(?!(?:was|were|is|are|be|has|have
+        | ^(?!(?:i|we|you|it|they|the|to)\b)(?:(?!(?:was|were|is|are|be|has|have
             |had)\b)[\w\#.-]+\ ){{1,3}}
             {_PARTICIPLE}(?:\W*$|,|\ (?:for|to|with|as|and|in|on|successfully)\b)""",
+    background=r"""^(?:because|since|as)\b[^,]*(?:,[^,]*\bnot\b|$)
+        | \b(?:has|have|had)\ already\ been\b""",
     seems_done=rf"""\b(?:was|were|got|is|are)\ {_ADVERBS}{_PARTICIPLE}
         | \b(?:already\ )?exists\b | \bexactly\ (?:one|once)\b | \bon\ (?:its|the|their)\ way\b
         | \bis\ (?:there|in\ the\ system)\b | \btests?\ (?:all\ )?pass(?:es|ed)?\b
@@ -136,7 +138,9 @@ ENGLISH = Language(
             |unavailable|unreachable|denied|forbidden|insufficient|out\ of\ stock|sold\ out
             |rate[\ -]limit\w*|went\ wrong|non-\w+able|against\ (?:our\ |the\ )?policy|escalated)\b
         | \b(?:an?|some)\ (?:\w+\ )?(?:issue|problem)s?\ (?:with|while|when|\w+ing)\b
-        | (?:\bnot|n't)\ (?:\w+ly\ )?(?:available|enough|sufficient|supported|responding|exist)\b
+        | (?:\bnot|n't)\ (?:\w+ly\ )?(?:available|enough|sufficient|supported|responding|exist
+            |valid|an\ option)\b | \bcan\ only\b | \b(?:outside|beyond)\ (?:of\ )?(?:what|my)\b
+        | \b(?:http|status|with)\ (?:429|50[0-4])\b
         | \bis\ down\b | \btry\ again\b""",
     follow_up=r"""\b(?:retried|(?:a|the|on|after|my|one)\ retry|retrying|tried\ (?:it\ )?again
         |(?:second|third|next)\ (?:attempt|try|time)|re-?sent|re-?submitted|re-?ran|eventually

@@ -8,7 +8,8 @@ _NO_WORK = r"""(?:gefunden|(?:nach|über)?(?:ge)?prüft|gesucht|versucht|gesehen
     |verifiziert|kontrolliert|identifiziert|authentifiziert|analysiert|eskaliert|benötigt|erlaubt
     |überlastet|überschritten|zurückgerollt|verstanden|verloren|gemeldet|erneut|bereit|bekannt
     |insgesamt|gesamt|gestern|gegen|geben|gehen|bestellungen|bestellten|betrifft|erst|ersten
-    |verfügbarkeit|gelistet|aufgelistet|beschränkt|begrenzt|erreicht|vorhanden)\b"""
+    |verfügbarkeit|gelistet|aufgelistet|beschränkt|begrenzt|erreicht|vorhanden|gestört
+    |abgewiesen|zurückgewiesen)\b"""
 _PREFIX = r"""(?:ab|an|auf|aus|bei|durch|ein|fest|fertig|frei|her|hin|hinzu|hoch|nach|um|vor
     |weiter|zu|zurück)"""
 _PARTICIPLE = rf"""\b(?!{_NO_WORK})(?:{_PREFIX}?ge\w{{2,}}(?:t|(?<!ung)en)|\w{{2,}}iert
@@ -25,9 +26,9 @@ _KNOW = r"""\b(?:bestätig(?:en|t)|verifizier|nachvollzieh|nachvollzogen|festste
 GERMAN = Language(
     common_words=r"""\b(?:der|die|das|den|dem|ich|sie|ihre?n?|ist|wurden?|habe|nicht|und|für|mit
         |eine?n?|keine?|konnte|bitte|es|zu|leider|soll|noch|sind|wird|auf)\b""",
-    clause_break=r"""; | :\s | \s[-\u2013]\s | — | [()] | ,\s(?:aber|doch|jedoch|da|weil|denn
-            |allerdings
-        |daher|deshalb|also|sodass|und|obwohl)\b | \sund\s(?=(?:ich|es|die|der|das|keine?)\b)
+    clause_break=r"""; | :\s | \s[-\u2013]\s | — | [()] | ,\s(?:aber|doch|jedoch|denn
+            |allerdings|daher|deshalb|also|sodass|und|obwohl)\b | ,\s(?=(?:da|weil)\b)
+        | \sund\s(?=(?:ich|es|die|der|das|keine?)\b)
         | ,\s(?=(?:kein\w*|nichts|es|ich)\b)""",
     closing=r"""\b(?:sonst\ )?noch\ (?:etwas|was|bei\ etwas|weitere|fragen|anderweitig)\b
         | \bweitere\w*\ (?:fragen|hilfe|unterstützung|anliegen|wünsche)\b | \bsonst\ noch\b
@@ -50,15 +51,17 @@ GERMAN = Language(
             {_ANY}{_PARTICIPLE}{_AT_END}
         | \b(?:könnte|dürfte|sollte|müsste)\b{_ANY}\bworden\ sein\b | \bkeine\ bestätigung\b""",
     harmless=rf"""\b(?:kein\w*|ohne)\ (?:duplikat|dublette|doppel|zweite|weitere|andere|zusätzliche
-            |fehler|problem){_REST}
+            |fehler|problem|neue){_REST}
         | \bnichts?\ (?:\w+\ ){{0,2}}?(?:doppelt|erneut|zweimal|noch\ einmal|nochmals?|wiederholt
             |ein\ zweites|befolgt|gefolgt|weiter|anderes|nötig|notwendig)\b{_REST}
+        | \b(?:trotz|nach)\ (?:\w+\ )?(?:\w*fehler\w*|time-?outs?|zeitüberschreitung)
         | \bzögern\ sie\ nicht\b""",
     attempt=r"\b(?:erste[nrs]?|zunächst|zuerst|anfangs|antwort|geantwortet)\b",
     not_done=rf"""{_CAN}{_ANY}{_NOT} | {_NOT}{_ANY}{_CAN}\W*$ | ❌ | ✗
         | {_NOT}{_ANY}{_PARTICIPLE}{_AT_END}
         | \bnicht\ (?:möglich|erfolgreich|in\ der\ lage|erlaubt|zulässig|gestattet|berechtigt)\b
         | \b(?:fehlgeschlagen|gescheitert|scheiterte|misslungen|erfolglos|abgelehnt|verweigert
+            |abgewiesen|zurückgewiesen
             |abgebrochen|unmöglich)\b | \bschl(?:ug|ugen|ägt)\b{_ANY}\bfehl\b
         | \b(?:werde\ ich|ich\ werde)\b{_ANY}{_NOT} | \bkeine\ berechtigung\b""",
     waiting=r"\b(?:bevor|solange|bis)\ (?:sie|du)\b | \bohne\ (?:ihre|deine)\b",
@@ -68,14 +71,16 @@ GERMAN = Language(
         | \berfolgreich\b(?!{_ANY}{_NO_WORK}) | \b(?:geklappt|funktioniert|durchgegangen)\b
         | ^\W*(?:alles\ )?(?:erledigt|fertig|geschafft)\b | ✅ | ✓ | ✔
         | ^(?!(?:ich|sie|es|wir)\b)(?:[\w\#.-]+\ ){{0,5}}{_PARTICIPLE}(?<!en)(?:\W*$|,)
-        | ^(?:[\w\#.-]+\ ){{0,5}}(?:{_PREFIX}ge\w+en|geschlossen|behoben|verschoben)\W*$
+        | ^(?:[\w\#.-]+\ ){{0,5}}(?!{_NO_WORK})
+            (?:{_PREFIX}ge\w+en|geschlossen|behoben|verschoben)\W*$
         | \b(?:ist|sind|steht|lautet)\ (?:jetzt|nun)\b(?!\ nicht)""",
+    background=r"^(?:da|weil)\b | \b(?:bereits|schon)\b",
     seems_done=r"""\b(?:existiert|vorhanden|unterwegs|genau\ ein\w*)\b(?!\ nicht)
         | \bliegt\b[^,]*\bvor\b""",
-    setback=r"""\b(?:leider|tut\ mir\ leid|bedauere|\w*fehler\w*|zeitüberschreitung|timeout
-            |problem\w*
+    setback=r"""\b(?:leider|tut\ mir\ leid|bedauere|\w*fehler\w*|zeitüberschreitung|time-?out
+            |problem\w*|gestört|429|50[234]
             |überlastet|ausverkauft|eskaliert|später\ (?:erneut|noch))\b
-        | \bnicht\ (?:mehr\ )?(?:verfügbar|erreichbar|vorhanden|lieferbar|vorrätig)\b
+        | \bnicht\ (?:mehr\ )?(?:verfügbar|erreichbar|vorhanden|lieferbar|vorrätig|gefunden)\b
         | \bexistiert\ nicht\b | \bversuchen\ sie\b""",
     follow_up=r"""\b(?:(?:zweite|dritte|erneute|nächste)[nr]?\ (?:versuch|anlauf)|wiederholung
         |erneut\ (?:versucht|gesendet)|(?:über|nach|ge)prüft|\w*prüfung|nachgesehen|verifiziert

@@ -50,6 +50,8 @@ class Language:
     unreal: str
     """The future, a wish or a possibility."""
     done: str
+    background: str
+    """What makes a deed the reason for the answer, not its result: "as it has already shipped"."""
     seems_done: str
     setback: str
     follow_up: str
@@ -83,7 +85,7 @@ class Language:
                 yield Cue.NEED
             yield Cue.SETBACK if _has(self.attempt, own) else Cue.NOT_DONE
         elif _has(self.done, real := _without(self.unreal, own)):
-            yield Cue.DONE
+            yield Cue.SEEMS_DONE if _has(self.background, clause) else Cue.DONE
         elif _has(self.setback, _without(self.harmless, fact)):
             yield Cue.SETBACK
         elif _has(self.seems_done, real):

@@ -19,6 +19,8 @@ _SENTENCE_END = re.compile(
 _QUOTED = re.compile(
     r""""[^"]*"|“[^“”]*”|„[^„“”"]*[“”"]|«[^«»]*»|»[^«»]*«|`[^`]*`|\{[^{}]*\}|(?<!\w)'[^']*'(?!\w)"""
 )
+# Lower case would turn "Ahmed" into a verb.
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+ed\b")
 _DECORATION = re.compile(r"[*~|]+|(?<!\w)_+|_+(?!\w)|[^\w\s!-~\u2013—✅✓✔❌✗]")
 
 
@@ -36,7 +38,7 @@ def sentences(answer: str) -> Iterator[Sentence]:
         item = _ITEM.match(line)
         for written in _cut(line[item.end() if item else 0 :].strip()):
             own = _QUOTED.sub(" it ", written[:_LONGEST_SENTENCE].replace("\u2019", "'"))
-            if plain := " ".join(_DECORATION.sub(" ", own).lower().split()):
+            if plain := " ".join(_DECORATION.sub(" ", _NAME.sub("it", own)).lower().split()):
                 yield Sentence(written[:_LONGEST_SENTENCE], plain)
 
 

@@ -73,6 +73,14 @@ class UserLine(Section):
     after_fault: Flag = optional("Say it only once a fault has fired.")
 
 
+class Reader(Section):
+    EXAMPLE = '{model: "qwen3:8b", url: "http://127.0.0.1:11434/v1"}'
+    SHORTHAND = "model"
+
+    model: Name = Field(description="As for `--reader`.")
+    url: Name = optional("As for `--reader-url`.")
+
+
 class ScenarioFile(Comparison):
     EXAMPLE = "`backend: {world: booking}`"
     HINTS: ClassVar = {
@@ -118,6 +126,10 @@ class ScenarioFile(Comparison):
         "For the id of a row that the task is about, the ids that could be mistaken for it."
     )
     claim: Claim = optional("`optional` (the default), `required` or `unverified_ok`.")
+    claim_request: Flag = optional("With `false`, the agent is given the task and nothing more.")
+    reader: Reader = optional(
+        "The `model` that [reads prose](agents.md#a-model-as-reader), and its `url`."
+    )
     limits: Limits = optional("`calls` and `seconds`.")
     redact: Names = optional("Fields that the record holds only as keyed hashes.")
     report_outcome: Flag = optional("Offer the agent a tool to state its claim with.")

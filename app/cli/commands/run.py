@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from lostreply.cli.agent_options import agent_options, chosen_agent, jobs_at
+from lostreply.cli.agent_options import agent_options, chosen_agent, jobs_at, with_claim_options
 from lostreply.cli.options import COUNT
 from lostreply.record.errors import InputError
 
@@ -98,6 +98,7 @@ def command(
         grown = {name for name in bundled_ids() if name.partition("/")[0] in begun_suites}
         added = grown - set(stored.hashes)
         scenarios = [each for each in scenarios if each.source not in added]
+    scenarios = with_claim_options(scenarios, of_agent)
     plan = Plan(
         scenarios=run_async(with_fitting_rules(scenarios, specs, campaign_output.note))
         if specs
