@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lostreply.cli.agent_options import agent_options, chosen_agent, jobs_at, seconds, with_claim_options
+from lostreply.cli.agent_options import (
+    agent_options,
+    chosen_agent,
+    jobs_at,
+    seconds,
+    with_claim_options,
+)
 from lostreply.cli.options import COUNT, Decorator, option_group
 from lostreply.record import exploration
 from lostreply.record.errors import InputError
