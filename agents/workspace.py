@@ -16,6 +16,7 @@ from pathlib import Path
 from lostreply.record.campaign import CAMPAIGN_FILE, DEFAULT_OUT
 from lostreply.record.exploration import EXPLORATION_FILE
 from lostreply.record.ledger import LEDGER_FILE
+from lostreply.record.logs import log
 from lostreply.record.platform import WINDOWS
 from lostreply.record.reader import RECORD_FILE
 
@@ -34,9 +35,11 @@ def workspace(private: Collection[Path], argv: Sequence[str]) -> Iterator[Path]:
     paths = [Path(each.rpartition("=")[2]) for each in argv if len(each) < 4096]
     named = {Path(os.path.abspath(each)) for each in paths}
     hidden = {each for each in map(Path.resolve, private) if here in each.parents}
-    hidden |= {file.parent for mark in _MARKS for file in here.glob(f"*/*/{mark}")}
+    for entry in _entries(here):
+        below = [entry] if _is_output(entry) else filter(_is_output, _entries(entry))
+        hidden.update(below)
     hidden -= {folder for each in named for folder in (each, *each.parents)}
-    if WINDOWS or not (hidden or any(_is_output(each) for each in _entries(here))):
+    if WINDOWS or not hidden:
         yield here  # On Windows, making a link takes a privilege.
         return
     climbed = max(Path(os.path.normpath(each)).parts.count("..") for each in paths)
@@ -63,12 +66,15 @@ def workspace(private: Collection[Path], argv: Sequence[str]) -> Iterator[Path]:
     try:
         yield root / (top.name or "root") / here.relative_to(top)
     finally:
-        # If a move fails, the folder stays, so that nothing the agent wrote is lost.
-        for copy, real in copies.items():
-            for entry in _entries(copy):
-                if entry not in copies and not (entry in links and entry.is_symlink()):
-                    _move(entry, real / entry.name, replaces=entry in links)
-        shutil.rmtree(root, ignore_errors=True)
+        try:
+            for copy, real in copies.items():
+                for entry in _entries(copy):
+                    if entry not in copies and not (entry in links and entry.is_symlink()):
+                        _move(entry, real / entry.name, replaces=entry in links)
+        except OSError as error:
+            log("files_left", f"what the agent wrote stays in {root}: {error}.")
+        else:
+            shutil.rmtree(root, ignore_errors=True)
 
 
 def _entries(folder: Path) -> list[Path]:

@@ -250,3 +250,12 @@ def test_only_a_provider_s_own_url_is_taken_for_a_live_model(model, monkeypatch)
 
 def test_cached_tokens_have_their_own_price():
     assert Prices.parse("2, 10, 0.5").cost(1_000_000, 100_000, 400_000) == pytest.approx(2.4)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_the_users_reply_goes_on_with_the_same_conversation(api, run, model):
+    done = run(api=api, scenario="booking/try-again")
+    assert done.trial.outcome == "pass"
+    assert len(Record.load(done.out / done.trial.run).turns) == 1
+    last = json.dumps(model.requests[-1])
+    assert last.index("504") < last.index("is reserved as") < last.index("go through, try again")

@@ -70,6 +70,15 @@ def test_nothing_that_agents_write_is_lost_and_nothing_hidden_is_replaced(projec
     assert (project / "outside_agent.py").exists() and not first.exists()
 
 
+def test_what_cannot_be_moved_back_stays_where_it_is(project, capsys):
+    with workspace([project / "tests" / "s.yaml"], ["x"]) as folder:
+        (folder / "tests" / "notes").write_text("kept")
+        shutil.rmtree(project / "tests")
+    assert (folder / "tests" / "notes").read_text() == "kept"
+    assert str(folder.parent) in capsys.readouterr().err
+    shutil.rmtree(folder.parent)
+
+
 def test_a_file_that_the_command_names_stays(project):
     (project / "lostreply-runs").mkdir()
     with workspace([project / "tests" / "s.yaml"], ["x", "--plan=tests/s.yaml"]) as folder:

@@ -7,14 +7,16 @@ from dataclasses import replace
 
 import pytest
 from mcp import Client, MCPError
+from mcp.server.mcpserver import MCPServer
 
 from lostreply.experiments.endpoint import Endpoint
 from lostreply.proxy.fronts.http import fixed
+from lostreply.proxy.fronts.http.server import listening
 from lostreply.record.campaign import verdicts
 from lostreply.record.history import Record
 from lostreply.runs.run import Run
 from lostreply.scenario.loading import load
-from lostreply.scenario.model import Backend
+from lostreply.scenario.model import Backend, Scenario
 from tests.support.campaigns import with_faults
 from tests.support.services import SLOT, Service, free_port
 
@@ -147,3 +149,43 @@ def test_a_port_in_use_is_bad_input(cli, tmp_path):
         done = cli("run", "booking/control", *options)
     assert done.status == 2 and "cannot listen" in done.err
     assert not (tmp_path / "out").exists()
+
+
+@asynccontextmanager
+async def notes_at_a_url(notes):
+    server = MCPServer("notes")
+
+    @server.tool()
+    def add(text: str) -> int:
+        notes.append(text)
+        return len(notes)
+
+    app = server.streamable_http_app()
+    async with server.session_manager.run(), listening(app) as url:
+        yield Scenario(id="notes", task="Add.", backends={"": Backend(url=f"{url}/mcp")})
+
+
+async def test_a_session_with_a_backend_at_a_url_is_opened_again_for_each_run(endpoint, tmp_path):
+    notes = []
+    async with notes_at_a_url(notes) as scenario:
+        opened = serving(endpoint, scenario, tmp_path)
+        await opened.__aenter__()
+        async with Client(endpoint.url, mode="legacy") as client:
+            await client.call_tool("add", {"text": "first"})
+            await opened.__aexit__(None, None, None)
+            async with serving(endpoint, scenario, tmp_path) as run:
+                await client.call_tool("add", {"text": "second"})
+    assert notes == ["first", "second"]
+    assert len(Record.load(run.folder).calls) == 1
+
+
+async def test_a_modern_subscription_lasts_from_run_to_run(endpoint, tmp_path):
+    async with notes_at_a_url([]) as scenario:
+        opened = serving(endpoint, scenario, tmp_path)
+        await opened.__aenter__()
+        async with Client(endpoint.url) as client, client.listen(tools_list_changed=True) as heard:
+            await opened.__aexit__(None, None, None)
+            async with serving(endpoint, scenario, tmp_path) as run:
+                await client.call_tool("add", {"text": "second"})
+                run.routers[""].backend.announce_tool_change()
+                assert type(await anext(aiter(heard))).__name__ == "ToolsListChanged"
