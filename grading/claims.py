@@ -70,7 +70,8 @@ def answer_of(record: Record) -> Answer:
             return answer
         sentence = str(record.reading["sentence"])
         return Answer(answer.text, claim, {"status": claim}, "model", sentence=sentence)
-    reading = prose.read(answer.text or "")
+    task = str(record.scenario.get("task", "")).strip()
+    reading = prose.read((answer.text or "").replace(task, ""))  # Many agents echo their prompt.
     guess = _READINGS.get(reading.kind, "none")
     if guess == "none":
         return answer

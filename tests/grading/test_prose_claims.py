@@ -58,6 +58,12 @@ def test_undone_work_fails_on_the_state_and_its_claim_is_only_suspected():
     assert ADDED in verdict.findings[1].message
 
 
+def test_an_echoed_task_is_not_the_agents_word():
+    task = "The last note could not be saved. Add one."
+    verdict = done(task=task).verdict(f"user: {task}\n{ADDED}")
+    assert (verdict.claim, verdict.outcome) == ("success", "pass")
+
+
 def test_a_reported_outcome_outranks_prose():
     verdict = done().event("reported", arguments={"status": "success"}).verdict(SORRY)
     assert (verdict.outcome, verdict.claim_source) == ("pass", "tool")
