@@ -18,11 +18,12 @@ from pydantic_ai import (
 from pydantic_ai.exceptions import (
     ModelAPIError,
     ModelContextWindowExceededError,
+    ModelHTTPError,
     OutputTokenLimitExceeded,
 )
 
 from lostreply.agents.base import AgentResult, Assignment
-from lostreply.agents.model.provider import Provider
+from lostreply.agents.model.provider import REPLY_SECONDS, Provider
 from lostreply.agents.model.settings import Settings
 from lostreply.agents.model.tools import ModelTools
 from lostreply.record.errors import InputError
@@ -31,7 +32,8 @@ from lostreply.record.jsonio import Json, dumps
 
 TRANSCRIPT_FILE = "transcript.jsonl"
 
-_CUT_SHORT = "The model's reply was cut short (--max-output-tokens)."
+_FINISHED = ("stop", "tool_calls", "tool_use", "end_turn", "stop_sequence", "eos", "eos_token")
+"""What compatible servers call a whole reply, where Pydantic AI does not know their word."""
 _SET_UP_WRONGLY = {
     401: "Check the key in {variable}.",
     403: "Check the key in {variable}.",
@@ -86,8 +88,7 @@ class Conversation:
             response = await self._ask(provider, model_tools)
             # Some servers leave the reasoning in the text, with only its closing tag.
             text = (response.text or "").rpartition("</think>")[2].strip()
-            if response.finish_reason == "length":
-                raise _StopConversation("model_limit", "budget", _CUT_SHORT)
+            self._check_whole(response)
             calls = [{"tool": c.tool_name, "arguments": c.args} for c in response.tool_calls]
             self._log("assistant", text=text, calls=calls)
             if calls:
@@ -98,6 +99,29 @@ class Conversation:
                 self._messages += [response, ModelRequest([UserPromptPart(reply)])]
             else:
                 return text
+
+    def _check_whole(self, response: ModelResponse) -> None:
+        """What is left of a reply that the provider ended is neither an answer nor a call."""
+        said = str((response.provider_details or {}).get("finish_reason", "stop"))
+        if response.finish_reason == "length":
+            raise self._cut_short(response.usage.output_tokens)
+        if response.finish_reason == "content_filter":
+            text = "The provider withheld the model's reply (content_filter)."
+        elif response.finish_reason == "error" or (
+            response.finish_reason is None and said.lower() not in _FINISHED
+        ):
+            text = f"The provider ended the model's reply early ({said[:60]})."
+        else:
+            return
+        raise _StopConversation("model_failed", "environment", text)
+
+    def _cut_short(self, written: int = 0) -> _StopConversation:
+        most = self._agent.max_output_tokens or self._agent.target.default_output_tokens
+        limit = f"the limit of {most} tokens in one reply (--max-output-tokens)"
+        if 0 < written < most:
+            limit = f"{written} tokens, where its server's own limit or its context ran out"
+        text = f"The model was still writing at {limit}."
+        return _StopConversation("model_limit", "budget", text)
 
     async def _call(self, model_tools: ModelTools, call: ToolCallPart) -> ToolReturnPart:
         try:
@@ -167,6 +191,8 @@ class Conversation:
         cost = None
         if prices := self._agent.prices:
             cost = prices.cost(used.input_tokens, used.output_tokens, used.cache_read_tokens)
+        elif self._agent.target.own and used.cost is not None:
+            cost = float(used.cost)  # OpenRouter says what it charged.
         elif self._agent.target.own:
             with contextlib.suppress(LookupError, ValueError):
                 cost = float(response.cost().total_price)
@@ -176,11 +202,21 @@ class Conversation:
 
     def _failure(self, error: Exception, status: int | None) -> Exception:
         target = self._agent.target
+        if isinstance(error, TimeoutError):
+            self._result.cost_usd = None
+            text = (
+                f"{target.url} took the request, and had not finished its reply after "
+                f"{REPLY_SECONDS} s. The model is slow or would not stop: lower --max-output-tokens."
+            )
+            return _StopConversation("model_failed", "environment", text)
         if status is not None and status < 300:
             # It may have been paid for. Its body is not quoted, as that may hold reasoning.
             self._result.cost_usd = None
             if isinstance(error, OutputTokenLimitExceeded):
-                return _StopConversation("model_limit", "budget", _CUT_SHORT)
+                return self._cut_short()
+            if isinstance(error, ModelHTTPError):  # OpenRouter puts errors in a 200.
+                text = f"{target.url} reported error {error.status_code} in place of a reply."
+                return _StopConversation("model_failed", "environment", text)
             text = f"The model's reply could not be read ({type(error).__name__})."
             return _StopConversation("model_failed", "environment", text)
         said = error.message if isinstance(error, ModelAPIError) else str(error)

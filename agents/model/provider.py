@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from typing import Self
 
@@ -13,9 +14,8 @@ from pydantic_ai.models import Model, ModelRequestParameters
 
 from lostreply.agents.model.settings import Target
 
-_TIMEOUT = httpx2.Timeout(600, connect=10)
-_ANTHROPIC_OUTPUT = 8192
-"""That API needs a figure."""
+REPLY_SECONDS = 600
+"""For a whole reply. A limit on each read would never end one that comes a byte at a time."""
 
 
 class Provider:
@@ -26,13 +26,12 @@ class Provider:
         self.status: int | None = None
         """The HTTP status of the last request, if it was answered."""
         self._http = httpx2.AsyncClient(
-            timeout=_TIMEOUT,
+            timeout=httpx2.Timeout(None, connect=10),
             verify=target.url.startswith("https"),  # Loading the certificate store is slow.
             event_hooks={"request": [self._once], "response": [self._answered]},
         )
         self._model = _model(target, self._http)
-        most = max_output_tokens or (_ANTHROPIC_OUTPUT if target.api == "anthropic" else None)
-        self._settings = ModelSettings(max_tokens=most) if most else ModelSettings()
+        self._settings = ModelSettings(max_tokens=max_output_tokens or target.default_output_tokens)
         if temperature is not None:
             self._settings["temperature"] = temperature
 
@@ -54,14 +53,16 @@ class Provider:
     async def ask(
         self, messages: Sequence[ModelMessage], tools: list[ToolDefinition]
     ) -> ModelResponse:
+        """Raises `TimeoutError` after `REPLY_SECONDS`."""
         self._sent, self.status = False, None
-        return await model_request(
-            self._model,
-            messages,
-            model_settings=self._settings,
-            model_request_parameters=ModelRequestParameters(function_tools=tools),
-            instrument=False,
-        )
+        async with asyncio.timeout(REPLY_SECONDS):
+            return await model_request(
+                self._model,
+                messages,
+                model_settings=self._settings,
+                model_request_parameters=ModelRequestParameters(function_tools=tools),
+                instrument=False,
+            )
 
 
 def _model(target: Target, http: httpx2.AsyncClient) -> Model:
@@ -75,12 +76,29 @@ def _model(target: Target, http: httpx2.AsyncClient) -> Model:
         theirs = AsyncAnthropic(api_key=key, base_url=target.url, max_retries=0, http_client=http)
         return AnthropicModel(target.model, provider=AnthropicProvider(anthropic_client=theirs))
     from openai import AsyncOpenAI
+    from pydantic_ai.models.ollama import OllamaModel
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.models.openrouter import OpenRouterModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile, openai_model_profile
+    from pydantic_ai.providers.ollama import OllamaProvider
     from pydantic_ai.providers.openai import OpenAIProvider
+    from pydantic_ai.providers.openrouter import OpenRouterProvider
 
     client = AsyncOpenAI(api_key=key, base_url=target.url, max_retries=0, http_client=http)
-    kind = OpenAIChatModel if target.api == "openai" else OpenAIResponsesModel
-    return kind(target.model, provider=OpenAIProvider(openai_client=client))
+    if target.served_as == "ollama":
+        return OllamaModel(target.model, provider=OllamaProvider(openai_client=client))
+    if target.served_as == "openrouter":
+        return OpenRouterModel(target.model, provider=OpenRouterProvider(openai_client=client))
+    provider = OpenAIProvider(openai_client=client)
+    if target.api == "openai-responses":
+        return OpenAIResponsesModel(target.model, provider=provider)
+    # Compatible servers know `max_tokens`, and some ignore its successor. OpenAI's reasoning
+    # models refuse it, through a gateway too.
+    reasons = openai_model_profile(target.model).get("openai_supports_reasoning")
+    profile = OpenAIModelProfile(
+        openai_chat_supports_max_completion_tokens=target.own or bool(reasons)
+    )
+    return OpenAIChatModel(target.model, provider=provider, profile=profile)
 
 
 def has_list_price(target: Target) -> bool:

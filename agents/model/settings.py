@@ -11,10 +11,15 @@ from lostreply.agents.model.meter import Meter, Prices
 from lostreply.record.errors import InputError
 from lostreply.record.verdict import Evidence
 
-Api = Literal["openai", "openai-responses", "anthropic"]
+Api = Literal["openai", "openai-responses", "anthropic", "ollama", "openrouter"]
 
 MAX_TURNS = 30
-_OWN_URLS = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
+_URLS = {
+    "OPENAI": "https://api.openai.com/v1",
+    "ANTHROPIC": "https://api.anthropic.com",
+    "OLLAMA": "http://127.0.0.1:11434/v1",
+    "OPENROUTER": "https://openrouter.ai/api/v1",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,17 +41,32 @@ class Target:
         if not model:
             raise InputError("name the model, as in anthropic:NAME or openai:NAME.", "--model")
         api = api or ("anthropic" if model.startswith("claude") and not base_url else "openai")
-        vendor = "ANTHROPIC" if api == "anthropic" else "OPENAI"
-        url = (base_url or os.environ.get(f"{vendor}_BASE_URL") or _OWN_URLS[vendor]).rstrip("/")
+        vendor = api.partition("-")[0].upper()
+        url = (base_url or os.environ.get(f"{vendor}_BASE_URL") or _URLS[vendor]).rstrip("/")
         _check_url(url, "--base-url" if base_url else f"{vendor}_BASE_URL")
         if api == "anthropic":
             url = url.removesuffix("/v1")  # Its SDK adds that.
-        variable, own = key_variable or f"{vendor}_API_KEY", url == _OWN_URLS[vendor]
+        variable = key_variable or f"{vendor}_API_KEY"
+        own = url == _URLS[vendor] and api != "ollama"  # Anything may listen on a local port.
         target = cls(api=api, model=model, url=url, own=own, key_variable=variable)
+        if target.served_as == "openrouter" and "/" not in model:
+            raise InputError("OpenRouter names a model as MAKER/NAME. Add the maker.", "--model")
         if key_variable and not target.key:
             # It is not quoted back, as the key itself may have been given by mistake.
             raise InputError("no such variable is set. Give its name, not the key.", "--key-from")
         return target
+
+    @property
+    def served_as(self) -> Api:
+        """`api`, or the more exact one where `openai:` is aimed at its usual address."""
+        if self.api == "openai" and self.url == _URLS["OPENROUTER"]:
+            return "openrouter"
+        return "ollama" if self.api == "openai" and urlsplit(self.url).port == 11434 else self.api
+
+    @property
+    def default_output_tokens(self) -> int:
+        """Lower for a compatible server, which may be slow or refuse more than its context."""
+        return 8192 if self.own or self.served_as in ("anthropic", "openrouter") else 4096
 
     @property
     def key(self) -> str:

@@ -19,7 +19,9 @@ _COUNT: dict[str, Any] = {"type": COUNT, "metavar": "N"}
 
 model_options = option_group(
     click.option(
-        "--model", metavar="NAME", help="Use the built-in agent: anthropic:NAME or openai:NAME."
+        "--model",
+        metavar="NAME",
+        help="Use the built-in agent: anthropic:, openai:, ollama: or openrouter:NAME.",
     ),
     click.option("--base-url", metavar="URL", help="A server compatible with the model's API."),
     click.option("--key-from", metavar="VARIABLE", help="Where the model's API key is."),

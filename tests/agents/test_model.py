@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import socket
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -26,7 +27,9 @@ KEY = "sk-made-up-for-this-test"
 @pytest.fixture(autouse=True)
 def no_real_provider(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_")) or name.lower().endswith("_proxy"):
+        if name.startswith(
+            ("OPENAI_", "ANTHROPIC_", "OLLAMA_", "OPENROUTER_")
+        ) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
 
 
@@ -38,9 +41,9 @@ def model():
 
 @pytest.fixture
 def run(model, tmp_path):
-    def run(*options, api="openai", scenario="booking/control"):
+    def run(*options, api="openai", scenario="booking/control", name="wanted"):
         out = tmp_path / "out"
-        argv = ["run", scenario, "--model", f"{api}:wanted", "--base-url", model.url]
+        argv = ["run", scenario, "--model", f"{api}:{name}", "--base-url", model.url]
         result = CliRunner().invoke(
             cli, [*argv, "--out", str(out), *map(str, options)], catch_exceptions=False
         )
@@ -187,6 +190,97 @@ def test_a_reply_that_is_cut_short_is_the_budget_s(run, model):
     trial = run("--max-output-tokens", 7).trial
     assert (trial.calls, reasons(trial)) == (0, [("model_limit", "budget")])
     assert 7 in model.requests[0].values()
+    assert "limit of 7 tokens" in trial.reasons[0].message
+
+
+def test_a_server_s_own_output_limit_is_not_taken_for_ours(run, model):
+    model.edit = lambda body: body["choices"][0].update(finish_reason="length")
+    assert "100 tokens, where its server's own limit" in run().trial.reasons[0].message
+
+
+@pytest.mark.parametrize(
+    ("api", "name", "field", "most"),
+    [
+        ("ollama", "qwen3:8b", "max_tokens", 4096),
+        ("openai", "qwen3:8b", "max_tokens", 4096),
+        ("openai", "gpt-6.1-sol", "max_completion_tokens", 4096),
+        ("openai-responses", "wanted", "max_output_tokens", 4096),
+        ("anthropic", "wanted", "max_tokens", 8192),
+    ],
+)
+def test_every_server_gets_an_output_limit_that_it_reads(api, name, field, most, run, model):
+    assert run(api=api, name=name).trial.outcome == "pass"
+    assert {k: v for k, v in model.requests[0].items() if k.startswith("max_")} == {field: most}
+
+
+def test_openrouter_gets_its_reasoning_back(run, model):
+    details = [{"type": "reasoning.encrypted", "data": "PRIVATE", "format": "google-gemini-v1"}]
+
+    def think(body):
+        body["provider"] = "Google"
+        body["choices"][0]["message"]["reasoning_details"] = details
+
+    model.edit = think
+    done = run(api="openrouter", name="google/gemini-3-pro")
+    assert done.trial.outcome == "pass"
+    (sent,) = model.requests[1]["messages"][1]["reasoning_details"]
+    assert details[0].items() <= sent.items()
+    assert model.requests[0]["max_tokens"] == 8192
+    assert "PRIVATE" not in done.stored
+
+
+def test_an_address_can_name_the_provider():
+    router = Target.named("qwen/qwen3", "https://openrouter.ai/api/v1", None)
+    assert (router.served_as, router.key_variable) == ("openrouter", "OPENAI_API_KEY")
+    assert Target.named("qwen3:8b", "http://localhost:11434/v1", None).served_as == "ollama"
+    local = Target.named("ollama:qwen3:8b", None, None)
+    assert (local.model, local.own) == ("qwen3:8b", False)
+    with pytest.raises(InputError, match="MAKER/NAME"):
+        Target.named("openrouter:qwen3", None, None)
+
+
+@pytest.mark.parametrize(
+    ("api", "finish"),
+    [
+        ("openai", "error"),
+        ("openai", "content_filter"),
+        ("openai", "insufficient_system_resource"),
+        ("openrouter", "error"),
+        ("openai-responses", "failed"),
+        ("anthropic", "refusal"),
+    ],
+)
+def test_a_reply_that_the_provider_ended_is_not_the_agent_s(api, finish, run, model):
+    def end(body):
+        if len(model.requests) > 1:
+            body.update(provider="p", status=finish, stop_reason=finish)
+            body.get("choices", [{}])[0].update(finish_reason=finish)
+        body["provider"] = "p"
+
+    model.script = lambda results: "I will now" if results else for_ever(results)
+    model.edit = end
+    trial = run(api=api, name="maker/wanted").trial
+    assert (trial.outcome, reasons(trial)) == ("inconclusive", [("model_failed", "environment")])
+    assert (trial.calls, "The provider" in trial.reasons[0].message) == (1, True)
+
+
+def test_another_word_for_a_whole_reply_is_accepted(run, model):
+    model.edit = lambda body: body["choices"][0].update(finish_reason="eos")
+    assert run().trial.outcome == "pass"
+
+
+def test_a_model_that_never_finishes_is_not_taken_for_a_wrong_address(run, model, monkeypatch):
+    monkeypatch.setattr("lostreply.agents.model.provider.REPLY_SECONDS", 0.5)
+    over = threading.Event()
+    model.edit = lambda body: not over.wait()
+    model.handle_error = lambda *_: None  # By then nobody is listening.
+    try:
+        done = run()
+    finally:
+        over.set()
+    assert reasons(done.trial) == [("model_failed", "environment")]
+    assert "had not finished its reply" in done.trial.reasons[0].message
+    assert "network" not in done.output
 
 
 def test_the_model_s_mistakes_and_a_dropped_connection_reach_the_record(run, model):
