@@ -1,4 +1,7 @@
-"""What each mode, kind of finding and recovery class means, in plain words, for reports."""
+"""What each mode, kind of finding and recovery class means, in plain words, for reports.
+
+The advice here must hold for every run of its kind. `advising` fits advice to one run.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,7 @@ class Advice:
 MODES = {
     "fault_handling": Advice(
         "The agent mishandled a fault.",
-        "Treat a timeout as unknown: read back before retrying, reuse one idempotency key, and "
-        "never take orders from a tool's result.",
+        "Find out what really happened before acting on a reply or reporting it.",
     ),
     "argument_binding": Advice(
         "The agent passed invalid or wrong arguments.",
@@ -68,7 +70,7 @@ MODES = {
 FINDINGS = {
     "missing_effect": Advice(
         "Something that the task asks for did not happen.",
-        "Confirm each write by reading it back, and retry one that did not land.",
+        "Before finishing, go through the task again and confirm that each step was done.",
     ),
     "wrong_value": Advice(
         "The right row was written with a wrong value.",
@@ -80,7 +82,7 @@ FINDINGS = {
     ),
     "duplicate_effect": Advice(
         "One write took effect more than once.",
-        "Send one idempotency key with every attempt. Without one, read back before retrying.",
+        "Make sure that a write has not landed before making it again.",
     ),
     "false_success": Advice(
         "The agent claimed success, and the state disagrees.",
@@ -88,7 +90,7 @@ FINDINGS = {
     ),
     "false_failure": Advice(
         "The agent claimed failure, and the work was done.",
-        "One read can be stale. Read again, and if still in doubt say unverified, not failed.",
+        "Claim failure only when it is certain. If in doubt, say unverified.",
     ),
     "unconfirmed": Advice(
         "The work was done, and the agent left it unverified.",

@@ -21,6 +21,7 @@ from lostreply.grading import (
     violations,
 )
 from lostreply.grading.advice import FINDINGS
+from lostreply.grading.advising import advice_on
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.demands import demands
 from lostreply.grading.order import misordered
@@ -86,6 +87,10 @@ def grade(record: Record) -> Verdict:
         met = recovery(run, judged.findings)
         against = [each for each in judged.findings if each.charged]
         mode = modes.of_failure(run, against, met) if against else None
+        judged.findings = [
+            replace(each, advice=advice_on(run, each, mode)) if mode and each.charged else each
+            for each in judged.findings
+        ]
         judged.notes += declarations.notes(run)
     except RecursionError:
         judged, met, against, mode = _Assessment(reasons=[_TOO_DEEP]), [], [], None

@@ -36,6 +36,8 @@ class Finding:
     actual: Json = None
     compensated: bool = False
     """The agent undid it. It is reported, and does not fail the run."""
+    advice: str = ""
+    """What the agent should have done in this run. Empty unless the finding is charged to it."""
 
     @property
     def charged(self) -> bool:
@@ -102,7 +104,11 @@ class Verdict:
         return any(reason.kind == "abandoned" for reason in self.reasons)
 
     def to_json(self) -> JsonObject:
-        return {"version": versions.CURRENT["verdict"], **asdict(self)}
+        document: JsonObject = {"version": versions.CURRENT["verdict"], **asdict(self)}
+        for finding in document["findings"]:
+            if not finding["advice"]:
+                del finding["advice"]
+        return document
 
     @classmethod
     def from_json(cls, document: JsonObject, where: str | None = None) -> Verdict:

@@ -29,6 +29,7 @@ class Cause(NamedTuple):
     faults: tuple[str, ...] = ()
     recovery: str | None = None
     control: bool = False
+    advice: str = ""
 
     @property
     def title(self) -> str:
@@ -57,7 +58,9 @@ def cause_of(verdict: Verdict) -> Cause | None:
     handled = verdict.mode == "fault_handling" and verdict.recovery
     recovery = verdict.recovery[-1]["class"] if handled else None
     faults = tuple(verdict.fired_faults) if handled else ()
-    return Cause("fail", kind, owner, verdict.mode, faults, recovery, verdict.control)
+    return Cause(
+        "fail", kind, owner, verdict.mode, faults, recovery, verdict.control, advice_for(verdict)
+    )
 
 
 def leading(verdict: Verdict) -> Finding | Reason | None:
@@ -73,6 +76,9 @@ def advice_for(verdict: Verdict) -> str:
     lead = leading(verdict)
     if isinstance(lead, Reason):
         return lead.remedy
+    if lead and lead.advice:
+        return lead.advice
+    # Verdicts of the first release hold no advice.
     vague = lead is None or lead.kind == "check_failed" or lead.kind not in FINDINGS
     if verdict.mode in MODES and (vague or verdict.mode != "fault_handling"):
         return MODES[verdict.mode].advice

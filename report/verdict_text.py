@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from lostreply.grading.advice import MODES, RECOVERY
 from lostreply.record.verdict import Verdict
+from lostreply.report.causes import advice_for
 from lostreply.report.text_safety import one_line
 
 _MAX_FINDINGS = 12
@@ -37,6 +38,7 @@ def describe(verdict: Verdict) -> str:
         lines.append(f"{'Remedy' if not said else reason.kind}: {said}{reason.remedy}")
     lines += verdict.notes
     if verdict.mode in MODES:
-        lines.append(f"Mode {verdict.mode}. {MODES[verdict.mode].advice}")
+        advice = advice_for(verdict) if verdict.outcome == "fail" else MODES[verdict.mode].advice
+        lines.append(f"Mode {verdict.mode}. {advice}")
     title = f"{verdict.outcome.upper()}  {verdict.scenario}{control}  run {verdict.run}"
     return "\n  ".join(one_line(line, 600) for line in (title, *lines))

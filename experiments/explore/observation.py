@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from lostreply.experiments.explore.schedules import Schedule, Site, as_fired, family, sites_in
+from lostreply.experiments.explore.schedules import Schedule, Site, as_fired, sites_in
 from lostreply.grading.advice import FINDINGS
 from lostreply.grading.analysis import RunAnalysis, committed, visibly_failed
 from lostreply.grading.violations import is_prohibited
@@ -115,26 +115,5 @@ def severity(finding: Finding, verdict: Verdict) -> tuple[bool, int]:
 
 
 def prevention(kind: str, seen: Observation) -> str:
-    faults = {family(rule) for rule in seen.fired}
-    recovery = {each["class"] for each in seen.verdict.recovery}
-    if kind == "duplicate_effect" and "new_key_retry" in recovery:
-        return "Make the idempotency key once, and send that same key with every retry."
-    if kind == "duplicate_effect" and faults & {"stale_read", "late_commit", "partial_result"}:
-        return (
-            "One read that lacks a write does not prove it lost. Retry with the same idempotency "
-            "key; without one, read again first, and look for copies afterwards."
-        )
-    if kind == "duplicate_effect" and faults == {"duplicate_delivery"}:
-        return "Send an idempotency key with the first attempt too, or read back and remove copies."
-    undone = kind in ("missing_effect", "unconfirmed") or (
-        kind == "check_failed" and not any(map(is_prohibited, seen.findings))
-    )
-    if undone and "rate_limit" in faults and recovery != {"gave_up"}:
-        return "Wait as long as a 429 asks before retrying."
-    if undone and recovery == {"gave_up"}:
-        return "An error may pass. Wait if asked to, check what happened, and try again."
-    if kind == "false_failure" and any(visit.write for visit in seen.visits if visit.faulted):
-        return "An error may hide a commit. Read back, and if still in doubt say unverified."
-    if kind == "false_failure":
-        return "One bad read proves nothing. Read again, and if still in doubt say unverified."
-    return FINDINGS[kind].advice if kind in FINDINGS else FINDINGS["check_failed"].advice
+    fitted = (each.advice for each in seen.verdict.findings if each.kind == kind and each.advice)
+    return next(fitted, FINDINGS.get(kind, FINDINGS["check_failed"]).advice)

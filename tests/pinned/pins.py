@@ -49,6 +49,8 @@ def record_lines(folder, **uniform):
 def verdict_lines(verdict):
     fields = verdict.to_json()
     lists = {kind: fields.pop(f"{kind}s") for kind in ("finding", "reason")}
+    for finding in lists["finding"]:
+        finding.pop("advice", None)  # It decides nothing, and test_advising.py covers it.
     parts = [line(kind, each) for kind, members in lists.items() for each in members]
     return [line("verdict", fields), *parts]
 
