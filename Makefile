@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL := "$(UV)" pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e .
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile --durations 10 $(ARGS)
 
-.PHONY: help demo test test-all test-real test-image lint format pins bench constraints install setup components
+.PHONY: help demo test test-all test-real test-image lint format pins bench bench-live constraints install setup components
 .NOTPARALLEL:
 
 help:
@@ -52,6 +52,9 @@ pins: setup ## store the records and verdicts that tests/pinned compares with
 bench: setup ## measure the relay beside other proxies
 	$(BIN)/python -m tests.support.install --peers
 	$(BIN)/python -m bench.relay $(ARGS)
+
+bench-live: setup ## run a live model on backoffice; ARGS="MODEL URL MINUTES"
+	$(BIN)/python -m bench.live $(ARGS)
 
 constraints: $(NEEDS_UV) ## pin the dependencies again; ARGS=--upgrade moves them on
 	"$(UV)" pip compile --quiet pyproject.toml --all-extras --group dev --universal \

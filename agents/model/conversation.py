@@ -206,7 +206,7 @@ class Conversation:
             self._result.cost_usd = None
             text = (
                 f"{target.url} took the request, and had not finished its reply after "
-                f"{REPLY_SECONDS} s. The model is slow or would not stop: lower --max-output-tokens."
+                f"{REPLY_SECONDS} s. It is slow or would not stop: lower --max-output-tokens."
             )
             return _StopConversation("model_failed", "environment", text)
         if status is not None and status < 300:
