@@ -5,6 +5,8 @@ No text names a tool or a call, so that reports can group runs by it.
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from lostreply.grading.advice import FINDINGS, MODES
 from lostreply.grading.analysis import RunAnalysis, committed, only_added_to, visibly_failed
 from lostreply.grading.values import fingerprint
@@ -36,7 +38,9 @@ def advice_on(run: RunAnalysis, finding: Finding, mode: str) -> str:
 def _on_a_duplicate(run: RunAnalysis, copies: list[RecordedCall]) -> str:
     if not copies:
         return FINDINGS["duplicate_effect"].advice
-    first, last = copies[0], copies[-1]
+    # The first repeat after a fault is the mistake. Later ones may have other causes.
+    pairs = list(pairwise(copies)) or [(copies[0], copies[0])]
+    first, last = next((pair for pair in pairs if pair[0].fault), pairs[0])
     takes_key = run.key_parameter(first) is not None
     if first is last:
         if len(first.executions) < 2:
@@ -46,7 +50,7 @@ def _on_a_duplicate(run: RunAnalysis, copies: list[RecordedCall]) -> str:
         return "One request can arrive twice. Read back after a write, and remove any copy."
     if not any(call.fault for call in run.between(first.number, last.number) if call is not last):
         return "The write had succeeded, and was made again. Go by its reply, and make it once."
-    keys = [run.key_sent(call) for call in copies]
+    keys = [run.key_sent(first), run.key_sent(last)]
     if None not in keys and len(set(map(fingerprint, keys))) > 1:
         return "Make the idempotency key once, and send that same key with every retry."
     with_key = " Send one idempotency key with every attempt, the first included." * takes_key

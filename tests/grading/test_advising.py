@@ -48,6 +48,7 @@ CASES = {
         "idempotency key once",
     ),
     "read and retried": (lambda: story().add(**LOST).look().add(), SUCCESS, "only if it is miss"),
+    "read too late": (lambda: story().add(**LOST).add().look().add(), SUCCESS, "hide a commit"),
     "repeated a success": (lambda: keyed().add().add(), SUCCESS, "had succeeded"),
 }
 
