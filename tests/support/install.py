@@ -159,6 +159,11 @@ class Postgres(System):
         return next((Path(path).resolve().parent for path in found if path), None)
 
 
+class Redis(System):
+    def find(self):
+        return shutil.which("redis-server")
+
+
 def _venv(name, program, *packages):
     return {name: (Venv(name, packages), program)}
 
@@ -188,6 +193,9 @@ TESTED = {
     **_npm("inspector", "mcp-inspector", "2.12.0"),
     **_npm("conformance", "conformance", "0.2.0-alpha.12"),
     **_venv("mcp-server-git", "mcp-server-git", "mcp-server-git==2026.10.19"),
+    **_venv("mcp-alchemy", "mcp-alchemy", "mcp-alchemy==2026.10.15.202659"),
+    **_venv("redis-mcp-server", "redis-mcp-server", "redis-mcp-server==0.5.1"),
+    **_venv("fastmcp", "fastmcp", "fastmcp==4.2.10"),
     **_venv("mcp-1", "python", "mcp==1.30.0"),
     **_venv("openai-agents", "python", "openai-agents==0.28.0"),
     **_venv("pydantic-ai", "python", "pydantic-ai-slim[mcp,openai]==2.82.0"),
@@ -203,11 +211,12 @@ TESTED = {
     **_conda("actionlint", "actionlint", "actionlint=1.7.12"),
     **_conda("docker-compose", "docker-compose", "docker-compose=5.5.1"),
     "postgres": (Postgres("postgres", ("postgresql",)), ""),
+    "redis": (Redis("redis", ("redis-server",)), ""),
 }
 PEERS = {
     **_venv("mcp-drill", "mcp-drill", "mcp-drill==0.0.1"),
     **_venv("mcp-proxy", "mcp-proxy", "mcp-proxy==0.13.0"),
-    **_venv("fastmcp", "fastmcp", "fastmcp==4.2.10"),
+    "fastmcp": TESTED["fastmcp"],
 }
 COMPONENTS = TESTED | PEERS
 
