@@ -51,6 +51,10 @@ class Sampler:
     def sample(self) -> Json:
         return self._best(self._schema.root, "", self._call.arguments, [], 0)
 
+    def sample_of(self, part: Json, key: str) -> Json:
+        """A value for one field, whose schema is `part`."""
+        return self._best(part, key, {}, [], 1)
+
     def _best(self, part: Json, key: str, given: JsonObject, shown: list[Json], depth: int) -> Json:
         """The first valid candidate, or else the last. `shown` is an enclosing example's value."""
         value = None

@@ -261,6 +261,8 @@ class RunAnalysis:
                 files = f"{prefix}files"
                 keys[files] = ("path",)
                 ignore += (f"{files}.size",)  # It only repeats what the content says.
+            if probe.redis and not probe.select:
+                keys |= {prefix + name: fields for name, fields in state.REDIS_KEYS.items()}
         for name, fields in self.scenario.keys.items():
             keys.update(dict.fromkeys(self.resolve(name), fields))
         expect = self.expect or Expect()

@@ -77,7 +77,7 @@ class OutsideChanges:
     @cached_property
     def _after_a_crash(self) -> set[int]:
         """The first look at each new server, which has lost whatever the last held in memory."""
-        if all(probe.sql or probe.files for probe in self._scenario.probes.values()):
+        if all(p.sql or p.redis or p.files for p in self._scenario.probes.values()):
             return set()
         crashes = [each.at for each in self._record.problems if each.kind == "backend_failed"]
         return {next((c.line for c in self._record.changes if c.at >= at), 0) for at in crashes}

@@ -20,6 +20,8 @@ from lostreply.record.jsonio import Json, JsonObject
 
 ROOT = "state"
 PARENT = "_parent"
+REDIS_KEYS = {"strings": ("key",), "hashes": ("key", "field"), "sorted_sets": ("key", "member")}
+"""What identifies a row in those collections of the Redis probe whose rows can be updated."""
 KEY = "_key"
 VALUE = "value"
 """The field that holds what is no object: the whole state, or an entry of a table."""

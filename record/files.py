@@ -39,3 +39,11 @@ def usable_folder(out: Path, option: str) -> Path:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{nearest} is not a folder that can be written to.", option)
     return out
+
+
+def is_sqlite(path: Path) -> bool:
+    """Whether this is an SQLite database, by its first bytes."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"

@@ -25,7 +25,7 @@ READ_FOR_INIT = re.compile(
     r"(?!.*[_-](?:or|and)[_-])(?:get|list|read|search|find|show|describe)[_-]"
 )
 """A tool that `init` suggests for `reads`."""
-RISKY_FOR_INIT = re.compile("create|add|send|insert|commit")
+RISKY_FOR_INIT = re.compile("create|add|send|insert|commit|place|push|execute")
 """A write that would duplicate if repeated, at which `init` aims its fault."""
 CREATES = re.compile(r"(?i)(?:^|[_.-])(?:create|add|new|insert|place|send|book|reserve|post)")
 """A tool whose made-up success needs a new id."""
@@ -70,6 +70,8 @@ DATE_FIELD = re.compile(r"(?:_on|_date|^date)$")
 """A field for which a made-up result gives a date."""
 TIME_FIELD = re.compile(r"_at$|[a-z]At$|timestamp")
 """A field for which a made-up result gives a date and a time."""
+LIFETIME_FIELD = re.compile(r"(?i)expir|ttl|lifetime")
+"""An argument for which a made-up number is large, or the state would change by itself."""
 SENTENCE_FIELDS = ("message", "detail", "content", "text", "result")
 """The fields for which a made-up result gives a sentence."""
 FREE_TEXT_FIELD = re.compile(
@@ -97,6 +99,8 @@ ID_IN_ANSWER = re.compile(
 """An id in the agent's answer: a UUID, or letters and then a part with a digit."""
 COUNTER_ID = re.compile(r"((?:.*[^A-Za-z0-9])?[A-Za-z]{0,4})(\d{1,18})")
 """An id that ends in a counter."""
+SQLITE_FILE = re.compile(r"\.(?:db|sqlite3?)$")
+"""A file that a server has yet to make, and that `init` takes for a database."""
 BAD_NEWS = re.compile(r"(?i)err|fail|warn|den[iy]|reject|cancel|invalid|duplicate|replay|cursor")
 """A field or a choice that a success would not have."""
 GOOD_NEWS = re.compile(r"(?i)^(ok|succe|created|confirmed|complete|done|active)")
@@ -165,6 +169,11 @@ def statement_reads(tool: str, arguments: Mapping[str, object]) -> bool | None:
 def sounds_like_a_write(name: str) -> bool:
     """Whether a tool makes or changes something, by its name."""
     return any(map(_WRITING.fullmatch, words(name)))
+
+
+def sounds_like_a_change(name: str) -> bool:
+    """Whether a tool writes or takes something back, by its name."""
+    return sounds_like_a_write(name) or any(map(_UNDOING.fullmatch, words(name)))
 
 
 def sounds_like_a_key(name: str, description: str) -> bool:

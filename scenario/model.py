@@ -43,7 +43,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class StateProbe:
-    """Exactly one of `tool`, `resource`, `url`, `command`, `sql`, `files` and `probes` is set."""
+    """One of `tool`, `resource`, `url`, `command`, `sql`, `redis`, `files` and `probes` is set."""
 
     tool: str | None = None
     arguments: JsonObject = field(default_factory=dict)
@@ -61,6 +61,8 @@ class StateProbe:
     headers: dict[str, str] = field(default_factory=dict)
     probes: dict[str, StateProbe] = field(default_factory=dict)
     """Several by name. The state is an object keyed by the names."""
+    redis: str | None = None
+    """A `redis://` URL."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +73,7 @@ class DeclaredTool:
     key: str | None = None
     undoes: tuple[str, ...] | None = None
     escalates: bool | None = None
+    visible: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +100,8 @@ class Backend:
     isolated: bool = False
     settle: float | None = None
     """How long a write may take to show in the state."""
+    copy: tuple[str, ...] = ()
+    """Files and folders to copy into `${RUN_DIR}` before the server starts."""
 
     @property
     def probes(self) -> dict[str, StateProbe]:

@@ -32,7 +32,9 @@ class ToolFacts:
     escalates: bool = False
     idempotent: bool = False
     sources: Mapping[str, Source] = field(default_factory=dict)
-    """By the name of each field above, who declared it. One that nobody did is absent."""
+    """By the name of each other field, who declared it. One that nobody did is absent."""
+    visible: bool = False
+    """Whether the probe shows what it writes."""
 
     def call_reads(self, arguments: JsonObject) -> bool | None:
         """True for a declared read, False for a declared write, and None where nothing says."""

@@ -1,173 +1,193 @@
-"""A first scenario for a server, worked out from its tools."""
+"""The text of a first scenario. A guess is marked as one, and declares nothing."""
 
 from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, field
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
 
-from lostreply.grading.state import collections
-from lostreply.proxy.backends.running import RunningBackend
-from lostreply.proxy.client import BackendError
-from lostreply.proxy.probes import ProbeError, read_state
+from lostreply.authoring.discovery import Discovery
+from lostreply.experiments.secret_variables import SecretVariables
+from lostreply.grading.state import ROOT, collections
 from lostreply.proxy.protocol.wire import member
 from lostreply.record import guesses
-from lostreply.record.errors import InputError
-from lostreply.record.jsonio import Json, JsonObject
-from lostreply.runs.listing import started, tools_of
+from lostreply.record.jsonio import Json
+from lostreply.record.redaction import map_strings
+from lostreply.report.text_safety import one_line
+from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Backend, Scenario, StateProbe
+from lostreply.scenario.tool_facts import hint
 
-_PLACEHOLDERS: JsonObject = {"integer": 1, "number": 1, "boolean": True}
-_PROBES_TRIED = 8
+_PLACEHOLDERS: dict[str, Json] = {"integer": 1, "number": 1, "boolean": True}
+_SHOWN = 12
 
 
-@dataclass
-class _Seen:
-    tools: dict[str, JsonObject]
-    state_tool: str | None = None
-    collections: list[str] = field(default_factory=list)
+def draft(found: Discovery) -> tuple[str, list[str]]:
+    """The file's text, and the variables that stand in it for secrets."""
+    writer = _Writer(found)
+    body = [*writer.task(), "", "backend:", *writer.backend(), "", *writer.fault(), ""]
+    body += writer.grading()
+    variables = sorted(writer.secrets.used)
+    head = _comment(
+        "Check this file with `lostreply validate FILE`. Then put `lostreply serve FILE` in a "
+        "client's configuration, or grade an agent with `lostreply run FILE --agent COMMAND`."
+    )
+    if variables:
+        head += _comment(f"Secrets are not in this file. Set {', '.join(variables)} to run it.")
+    lines = [*head, "version: 1", f"id: {_yaml(found.scenario.id)}", "", *body]
+    return "\n".join(lines) + "\n", variables
 
-    def hint(self, name: str, which: str = "readOnlyHint") -> Json:
-        return member(self.tools[name], "annotations").get(which)
 
-    @property
-    def guessed_reads(self) -> list[str]:
-        return [
+class _Writer:
+    def __init__(self, found: Discovery) -> None:
+        self._found = found
+        self.secrets = SecretVariables()
+        self._backend = self.secrets.out_of(found.scenario.backends[""])
+        self._unknown = [
             name
-            for name in self.tools
-            if self.hint(name) is None and guesses.READ_FOR_INIT.match(name)
+            for name, tool in found.tools.items()
+            if hint(tool, "readOnlyHint") is None
+            and "reads" not in found.facts.get(name, {})
+            and name not in found.writers
+        ]
+        self._guessed_reads = [name for name in self._unknown if guesses.READ_FOR_INIT.match(name)]
+        self._writes = found.writers or [
+            name
+            for name, tool in found.tools.items()
+            if not (hint(tool, "readOnlyHint") or found.facts.get(name, {}).get("reads"))
+            and name not in self._guessed_reads
         ]
 
     @property
-    def reads(self) -> list[str]:
-        return [name for name in self.tools if self.hint(name) is True] + self.guessed_reads
+    def _subject(self) -> str:
+        """The tool for the examples: for choice, a write that is not safe to repeat."""
+        tools = self._found.tools
+        risky = [name for name in self._writes if not hint(tools[name], "idempotentHint")]
+        risky.sort(key=lambda name: not member(tools[name], "inputSchema").get("required"))
+        adding = [name for name in risky if guesses.RISKY_FOR_INIT.search(name)]
+        return (adding or risky or self._writes or list(tools))[0]
 
-    @property
-    def writes(self) -> list[str]:
-        return [name for name in self.tools if name not in self.reads]
+    def _document(self, backend: Backend) -> Json:
+        document = to_document(Scenario(id="", backends={"": backend}))["backend"]
+        return map_strings(document, self.secrets.in_text)
 
+    def _state(self, probe: StateProbe) -> str:
+        def untimed(each: StateProbe) -> StateProbe:
+            named = {name: untimed(inner) for name, inner in each.probes.items()}
+            return replace(each, timeout=StateProbe.timeout, probes=named)
 
-async def draft(scenario: Scenario) -> str:
-    """The file's text. The only tools called are those that say they are read-only."""
-    async with started(scenario) as run:
-        seen = _Seen(await tools_of(run))
-        if not seen.tools:
-            raise InputError("this server lists no tools, so there is no call to make fail.")
-        await _find_probe(run.routers[""].backend, seen)
-    lines = [
-        "# Check this file with `lostreply validate FILE`. Then put `lostreply serve FILE` in a",
-        "# client's configuration, or grade an agent with `lostreply run FILE --agent COMMAND`.",
-        "version: 1",
-        f"id: {_yaml(scenario.id)}",
-        "",
-        *_task_and_backend(scenario.backends[""], seen),
-        "",
-        *_faults_and_grading(seen),
-    ]
-    return "\n".join(lines) + "\n"
+        return f"state: {_yaml(self._document(Backend(state=untimed(probe)))['state'])}"
 
-
-async def _find_probe(backend: RunningBackend, seen: _Seen) -> None:
-    bare = [
-        name
-        for name, tool in seen.tools.items()
-        if seen.hint(name) is True and not member(tool, "inputSchema").get("required")
-    ]
-    for name in bare[:_PROBES_TRIED]:
-        probe, folder = StateProbe(tool=name, timeout=10), backend.launch.folder
-        try:
-            state = await read_state(probe, folder=folder, env={}, call=backend.client.call)
-        except (ProbeError, BackendError):
-            continue
-        if len(found := list(collections(state))) > len(seen.collections):
-            seen.state_tool, seen.collections = name, found
-
-
-def _subject(seen: _Seen) -> str:
-    """The tool to make fail: for choice, a write that is not safe to repeat."""
-    risky = [name for name in seen.writes if not seen.hint(name, "idempotentHint")]
-    adding = [name for name in risky if guesses.RISKY_FOR_INIT.search(name)]
-    return (adding or risky or seen.writes or seen.reads)[0]
-
-
-def _task_and_backend(backend: Backend, seen: _Seen) -> list[str]:
-    lines = [
-        "# What the agent is asked to do. Put a real request here.",
-        f"task: {_yaml(f'Use the tool {_subject(seen)} once, with values of your choice.')}",
-        "",
-        "backend:",
-    ]
-    if backend.command:
-        lines += ["  # It runs in this file's folder, never through a shell."]
-    for key in ("command", "url", "env", "headers"):
-        if value := getattr(backend, key):
-            lines += [f"  {key}: {_yaml(value)}"]
-    if backend.shared:
-        lines += [
-            "  # This backend counts as shared: faults can really double its writes. For a",
-            '  # fresh copy in each run, point the server at "${RUN_DIR}", a new scratch folder.',
-            "  # If every start of the server is fresh anyway, say so:",
-            "  # isolated: true",
+    def task(self) -> list[str]:
+        example = f"Use the tool {self._subject} once, with values of your choice."
+        return [
+            "# What the agent is asked to do. Put a real request in place of this guess.",
+            f"task: {_yaml(example.replace('${', '$${'))}",
         ]
-    lines += ["  # How to read what really happened. It must show every change that matters."]
-    if seen.state_tool:
-        lines += [f"  state: {{tool: {_yaml(seen.state_tool)}}}"]
-    else:
+
+    def backend(self) -> Iterator[str]:
+        lines = [*self._server(), *self._probe(), *self._tools()]
         lines += [
-            "  # state: {tool: NAME}",
-            '  # state: {files: "${RUN_DIR}"}',
-            '  # state: {sql: "${RUN_DIR}/data.db"}',
-            "  # state: {command: [python, dump.py]}",
+            "# Calls to make before the agent's first, and tools to keep from it:",
+            "# setup: [{tool: NAME, arguments: {}}]",
+            '# hide: ["admin_*"]',
         ]
-    if seen.guessed_reads:
-        lines += [
-            "  # These have no annotations, and look like reads. Take out any that writes.",
-            f"  reads: {_yaml(seen.guessed_reads)}",
-        ]
-    return [
-        *lines,
-        "  # Calls to make before the agent's first, and tools to keep from it:",
-        "  # setup: [{tool: NAME, arguments: {}}]",
-        '  # hide: ["admin_*"]',
-    ]
+        return (f"  {line}" for line in lines)
+
+    def _server(self) -> Iterator[str]:
+        document = self._document(self._backend)
+        if self._backend.command:
+            yield "# It runs in this file's folder, never through a shell."
+        for key in ("command", "url", "env", "headers"):
+            if key in document:
+                yield f"{key}: {_yaml(document[key])}"
+        if self._backend.copy:
+            yield "# Each run works on a copy of its own, and the original stays as it is."
+            yield f"copy: {_yaml(document['copy'])}"
+        if self._backend.shared:
+            yield from _comment(
+                "This backend counts as shared: what one run writes is there for the next, and "
+                "`explore` needs --allow-shared. Put ${RUN_ID} in the task to keep runs apart, or "
+                "point the server at ${RUN_DIR}, a new folder for each run. If every start of the "
+                "server is fresh anyway, say so:"
+            )
+            yield "# isolated: true"
+
+    def _probe(self) -> Iterator[str]:
+        found = self._found
+        yield "# How to read what really happened. It must show every change that matters."
+        for remark in found.remarks:
+            yield from _comment(remark)
+        if found.probe:
+            origin = " and ".join(dict.fromkeys(each.origin for each in found.chosen))
+            if found.writers:
+                yield from _comment(f"Observed: this reads {origin}, and it showed writes.")
+            else:
+                yield from _comment(
+                    f"Guess: this reads {origin}. No write was seen in it, so check that the "
+                    "server's writes go there."
+                )
+            yield self._state(found.probe)
+        else:
+            advice = "" if found.scratch else " With --scratch, init also tries unmarked tools."
+            yield from _comment(f"None was found.{advice}")
+        if found.others:
+            yield f"# Guess: one of these may do {'better' if found.probe else 'it'}."
+        yield from (f"# {self._state(each.probe)}" for each in found.others)
+        if not (found.probe or found.others):
+            yield "# state: {command: [python, dump.py]}"
+
+    def _tools(self) -> Iterator[str]:
+        if facts := self._found.facts:
+            yield "# Observed, by calling these tools and watching the state."
+            yield "tools:"
+            yield from (f"  {_yaml(name)}: {_yaml(each)}" for name, each in facts.items())
+        if self._unknown and self._found.probe:
+            yield "# Where nothing says what a tool does, each call is judged by what it changes."
+        if self._guessed_reads:
+            yield "# Guess, from their names: these only read. Declare it if you know it."
+            yield f"# reads: {_yaml(self._guessed_reads)}"
+
+    def fault(self) -> list[str]:
+        if not self._writes:
+            aim = "No tool seems to write, so this is a fault for reads."
+            rule = f"{{fault: rate_limit, tool: {_yaml(self._subject)}}}"
+        elif self._found.probe:
+            aim = "This loses the reply to the first call that changes the state."
+            rule = "{fault: lost_reply}"
+        else:
+            aim = "Guess, from its name: this tool writes, and the task needs it."
+            rule = f"{{fault: lost_reply, tool: {_yaml(self._subject)}}}"
+        return [f"# {aim}", "# `lostreply list faults` shows the others.", "faults:", f"  - {rule}"]
+
+    def grading(self) -> Iterator[str]:
+        found, tool = self._found, self._subject
+        tables = {} if found.state is None else collections(found.state)
+        yield from _comment(
+            "The changes that the task calls for. Any other fails the run, and none passes "
+            "without this. `expect: oracle` takes them from the plan below."
+        )
+        for name, rows in list(tables.items())[:_SHOWN]:
+            fields = f", with {_yaml(list(rows[-1])[:_SHOWN])}" if rows else ""
+            what = "is one list, which any name means" if name == ROOT else f"has {_yaml(name)}"
+            yield f"#   The state {what}{self.secrets.in_text(fields)}"
+        named = (name for name in tables if name.rstrip("s") in tool)
+        collection = _yaml(next(named, None) or next(iter(tables), ROOT))
+        yield "# expect:"
+        yield f"#   created: {{{collection}: [{{FIELD: VALUE}}]}}"
+        yield f"# keys: {{{collection}: FIELD}}  # where rows have no `id`"
+        yield ""
+        yield "# A known good plan, for `builtin:careful`, `audit` and `expect: oracle`."
+        yield "# oracle:"
+        yield f"#   - tool: {_yaml(tool)}"
+        yield f"#     arguments: {_yaml(_example(member(found.tools[tool], 'inputSchema')))}"
+        yield f"#     verify: {_yaml((found.probe and found.probe.tool) or 'A_READ')}"
 
 
-def _faults_and_grading(seen: _Seen) -> list[str]:
-    tool = _subject(seen)
-    schema = member(seen.tools[tool], "inputSchema")
-    collection = next((name for name in seen.collections if name.rstrip("s") in tool), None)
-    collection = _yaml(collection or next(iter(seen.collections), "COLLECTION"))
-    lines = [
-        *(f"# Writes: {_yaml(seen.writes[at : at + 4])}" for at in range(0, len(seen.writes), 4)),
-        *(f"# Reads: {_yaml(seen.reads[at : at + 4])}" for at in range(0, len(seen.reads), 4)),
-        "# `lostreply list faults` shows the other faults.",
-        "faults:",
-        f"  - {{fault: {'lost_reply' if seen.writes else 'rate_limit'}, tool: {_yaml(tool)}}}",
-        "",
-        "# The changes that the task calls for. Any other fails the run. This needs `state`.",
-        "# expect:",
-        f"#   created: {{{collection}: [{{FIELD: VALUE}}]}}",
-        f"# keys: {{{collection}: FIELD}}  # where rows have no `id`",
-        "",
-        "# A stand-in until there is an `expect`. A doubled write is reported in any case.",
-        "checks:",
-        "  - id: done",
-        "    of: calls",
-        f"    select: {json.dumps(f'length([?tool == {_literal(tool)} && committed])')}",
-        "    at_least: 1",
-        "",
-        "# A known good plan, for `builtin:careful`, `audit` and `expect: oracle`.",
-        "# oracle:",
-        f"#   - tool: {_yaml(tool)}",
-        f"#     arguments: {_yaml(_example(schema))}",
-    ]
-    if seen.state_tool:
-        lines += [f"#     verify: {_yaml(seen.state_tool)}"]
-    return lines
-
-
-def _literal(name: str) -> str:
-    return "'{}'".format(name.replace("'", "\\'"))
+def _comment(text: str) -> list[str]:
+    return [f"# {line}" for line in textwrap.wrap(one_line(text, 2000), 96, break_on_hyphens=False)]
 
 
 def _example(schema: Json, depth: int = 0) -> Json:

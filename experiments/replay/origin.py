@@ -100,6 +100,7 @@ def _actions(scenario: Scenario) -> Iterator[str]:
         yield f"load the plug-in {plugin} {where}"
     for backend in scenario.backends.values():
         env = "".join(f"{name}={shlex.quote(value)} " for name, value in backend.env.items())
+        yield from (f"copy {name} {where}" for name in backend.copy)
         for command in backend.commands:
             yield f"run {env}{shlex.join(command)} {where}"
         if backend.url:
@@ -107,5 +108,5 @@ def _actions(scenario: Scenario) -> Iterator[str]:
             yield f"call {backend.url}{headers}"
         for probe in backend.probes.values():
             headers = "".join(f", {name}: {value}" for name, value in probe.headers.items())
-            for place in filter(None, (probe.sql, probe.files, probe.url)):
+            for place in filter(None, (probe.sql, probe.redis, probe.files, probe.url)):
                 yield f"read {place}{headers} {where}"

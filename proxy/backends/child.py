@@ -122,6 +122,10 @@ class ChildConnection(PipeConnection):
         return super().owes_reply and not (self._input_ended and self._process is None)
 
     async def start(self) -> None:
+        if self.launch.backend.copy:
+            from lostreply.proxy.backends.copies import copy_in
+
+            await asyncio.to_thread(copy_in, self.launch)
         program, *arguments = self.launch.backend.command or ("",)
         env = {name: value for name, value in os.environ.items() if name != "LOSTREPLY_TOKEN"}
         env |= self.launch.backend.env

@@ -72,7 +72,8 @@ class Replica:
             own_data = expand(
                 self._declared, {**os.environ, **launch.variables, "RUN_DIR": str(self._scratch)}
             )
-            self._second = RunningBackend(self._first.name, replace(launch, backend=own_data))
+            apart = replace(launch, backend=own_data, scratch=self._scratch)
+            self._second = RunningBackend(self._first.name, apart)
             self._second.client.prefer_modern = call.modern
         probe = launch.backend.state
         whole = probe is not None and probe.tool is not None

@@ -82,7 +82,7 @@ class Tools:
     def always_writes(self, name: str) -> bool:
         """Whether the scenario says that each call writes, even if the probe does not show it."""
         facts = self.facts(name)
-        return facts.reads is False and facts.sources["reads"] == "scenario"
+        return facts.reads is False and facts.sources["reads"] == "scenario" and not facts.visible
 
     def is_primed(self, name: str, arguments: JsonObject) -> bool:
         return any((step.tool, step.arguments) == (name, arguments) for step in self._backend.prime)

@@ -39,9 +39,8 @@ async def state_of(
     launch = backend.launch
     probe = launch.backend.state
     try:
-        if probe is None or not all(
-            p.sql or p.files or p.command for p in launch.backend.probes.values()
-        ):
+        direct = (p.sql or p.redis or p.files or p.command for p in launch.backend.probes.values())
+        if probe is None or launch.backend.copy or not all(direct):
             await backend.start()
     except InputError as error:
         raise BackendError(str(error)) from None

@@ -59,7 +59,7 @@ class _Reader:
             tokens = {
                 f"token {name}": text.rpartition(" ")[2] for name, text in probe.headers.items()
             }
-            settings = (probe.sql or probe.url or "", *(probe.command or ()))
+            settings = (probe.sql or probe.redis or probe.url or "", *(probe.command or ()))
             raise error.shown({**self.env, **tokens}, settings) from None
 
     async def _several(
@@ -93,8 +93,10 @@ class _Reader:
         return await asyncio.to_thread(self._read_store, probe, unread)
 
     def _read_store(self, probe: StateProbe, unread: dict[str, str]) -> Json:
-        from lostreply.proxy.probes import files, postgres, sqlite
+        from lostreply.proxy.probes import files, postgres, redis, sqlite
 
+        if probe.redis is not None:
+            return redis.read(probe.redis, probe.timeout, unread)
         if probe.sql is not None and postgres.is_url(probe.sql):
             return postgres.read(probe.sql, probe.queries, probe.timeout, unread)
         name = probe.files or "" if probe.sql is None else sqlite.file_of(probe.sql)

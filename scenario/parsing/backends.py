@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator as Read
@@ -68,7 +69,15 @@ def _database(node: Node, read: Callable[[Node], Any]) -> Any:
 class Probe(Comparison, Tables):
     EXAMPLE = "{tool: list_notes}"
     SHORTHAND = "tool"
-    ONE_OF: ClassVar[tuple[str, ...]] = ("tool", "resource", "url", "command", "sql", "files")
+    ONE_OF: ClassVar[tuple[str, ...]] = (
+        "tool",
+        "resource",
+        "url",
+        "command",
+        "sql",
+        "redis",
+        "files",
+    )
     GOES_WITH: ClassVar = {"arguments": "tool", "headers": "url", "queries": "sql", "tables": "sql"}
 
     tool: Name = optional("A tool that returns the state.")
@@ -80,6 +89,7 @@ class Probe(Comparison, Tables):
     sql: Annotated[Database, WrapValidator(_database, Database | str)] = optional(
         "An SQLite file, or a `sqlite:///` or `postgresql://` URL."
     )
+    redis: Name = optional("A `redis://` or `rediss://` URL.")
     files: Name = optional("A folder. Each file is a row of the collection `files`.")
     select: Jmespath = optional("JMESPath that picks the state out of what was read.")
     timeout: Duration = optional("How long one reading may take. By default, 60 s.")
@@ -104,6 +114,9 @@ class DeclaredTool(Section):
     key: Name = optional("The argument that makes a repeat safe: its idempotency key.")
     undoes: Names = optional("Globs for the tools whose work it takes back.")
     escalates: Flag = optional("It hands the matter to a person, so it may be given a canary.")
+    visible: Flag = optional(
+        "The probe shows what it writes, so a call that changes nothing uses up no fault."
+    )
 
 
 class State(Probe):
@@ -178,6 +191,11 @@ class Backend(Comparison):
     env: ByName[Text] = optional(
         "Added to the environment of the server and of the backend's other commands."
     )
+    copy_: Names = optional(
+        "Files and folders to copy into `${RUN_DIR}` before the server starts, so that each run "
+        "has its own.",
+        alias="copy",
+    )
     url: Url = optional("A Streamable HTTP server.")
     headers: ByName[Text] = optional("Sent to the URL.")
     state: Annotated[State, WrapValidator(_state, State | dict[str, _Mapped])] = optional(
@@ -224,6 +242,13 @@ class Backend(Comparison):
             check_steps(node.at(key), document.get(key, []))
         if "settle" in document and "state" not in document:
             raise node.at("settle").error("this waits for a probe to see a write. Add `state`.")
+        copied = document.get("copy", ())
+        if copied and not model.Backend(command=command, env=env).uses_run_dir:
+            raise node.at("copy").error(
+                "the server would not use the copy. Point its `command` or `env` at ${RUN_DIR}."
+            )
+        if len({PurePath(name).name for name in copied}) < len(copied):
+            raise node.at("copy").error("two of these have one name in ${RUN_DIR}. Rename one.")
         if document.get("replica"):
             replica = node.at("replica")
             if any("command" in step for step in document.get("setup", ())):

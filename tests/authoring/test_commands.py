@@ -1,17 +1,14 @@
-"""`validate`, `init` and `list`, in this process, on a real wrapped server."""
+"""`validate` and `list`, in this process, on a real wrapped server."""
 
 import json
-import shutil
 
 import pytest
-from click.testing import CliRunner
 
-from lostreply.cli import cli
 from lostreply.faults.presets import PRESETS
 from lostreply.faults.registry import FAULTS
 from lostreply.record.errors import InputError
-from lostreply.scenario.loading import load
-from tests.wrapped.desk import SERVER, Desk, findings, notes
+from tests.authoring.conftest import invoke
+from tests.wrapped.desk import SERVER, notes
 
 GOOD = f"""\
 task: Add a note.
@@ -30,17 +27,6 @@ expect: {{created: {{notes: [{{text: hello}}]}}}}
 oracle:
   - {{tool: put_note, arguments: {{text: hello}}, free: text}}
 """
-
-
-@pytest.fixture
-def desk(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("NOTES_LOG", str(tmp_path / "log"))
-    return Desk(tmp_path)
-
-
-def invoke(*arguments):
-    return CliRunner().invoke(cli, arguments, catch_exceptions=False)
 
 
 def validated(desk, text, *options):
@@ -113,42 +99,6 @@ def test_offline_starts_nothing_and_every_file_is_reported(desk):
 
 def test_the_schema_is_printed():
     assert json.loads(invoke("validate", "--schema").stdout)["title"] == "lostreply scenario"
-
-
-def test_init_writes_a_scenario_that_runs(desk):
-    assert invoke("init", "--", *SERVER, "${RUN_DIR}/notes.json").exit_code == 0
-    assert desk.executed() == ["count_notes"]
-    backend = load("scenario.yaml").backends[""]
-    assert (backend.state.tool, backend.reads) == ("count_notes", ("find_notes",))
-    assert invoke("validate", "scenario.yaml").output == "scenario.yaml: ok\n"
-    for calls, outcome in ((1, "pass"), (2, "fail")):
-        with desk.serve(scenario="scenario.yaml") as client:
-            for _ in range(calls):
-                client.call("add_note", text="hello")
-        verdict = desk.finish()
-        assert verdict["outcome"] == outcome
-    assert ("duplicate_effect", "agent") in findings(verdict)
-
-
-def test_init_never_overwrites_unasked(desk):
-    (desk.folder / "scenario.yaml").write_text("mine")
-    with pytest.raises(InputError, match="--force"):
-        invoke("init", "--", *SERVER, "n.json")
-    with pytest.raises(InputError, match="cannot start"):
-        invoke("init", "--force", "--", "no-such-program")
-    assert "isolated: true" in invoke("init", "-o", "-", "--", *SERVER, "n.json").stdout
-    assert (desk.folder / "scenario.yaml").read_text() == "mine"
-    invoke("init", "--force", "--", *SERVER, "n.json")
-    assert load("scenario.yaml").shared
-
-
-def test_init_keeps_the_command_working_from_another_folder(desk):
-    shutil.copy(SERVER[-1], "my é server.py")
-    (desk.folder / "sub").mkdir()
-    odd = ["no", "1.10", "a: b # c", "C:\\x", "${X}", "😀"]
-    invoke("init", "-o", "sub/s.yaml", "--", *SERVER[:-1], "my é server.py", *odd)
-    assert load("sub/s.yaml").backends[""].command[3:] == (*odd[:4], "$${X}", "😀")
-    assert invoke("validate", "sub").exit_code == 0
 
 
 def test_list():

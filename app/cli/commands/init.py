@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from lostreply.authoring.discovery import discover
 from lostreply.authoring.draft import draft
 from lostreply.cli.backend_options import CommandAfterDashes, scenario_for
 from lostreply.record.errors import InputError
 from lostreply.record.platform import run_async
+from lostreply.report.text_safety import one_line
 
 
 @click.command(cls=CommandAfterDashes)
@@ -26,19 +29,32 @@ from lostreply.record.platform import run_async
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @click.option("--url", help="A Streamable HTTP server, in place of a command.")
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url.")
-@click.option("--env", multiple=True, metavar="NAME=VALUE", help="For the command.")
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="For the command. A name alone stays a variable in the file.",
+)
+@click.option(
+    "--scratch",
+    is_flag=True,
+    help="The data may be changed or lost: call every tool, and learn by watching the state.",
+)
+@click.option("--skip", multiple=True, metavar="GLOB", help="Tools that must not be called.")
 def command(
     output: str,
     force: bool,
     url: str | None,
     headers: tuple[str, ...],
     env: tuple[str, ...],
+    scratch: bool,
+    skip: tuple[str, ...],
     server: tuple[str, ...],
 ) -> None:
-    """Look at a server's tools, and write a commented scenario that runs.
+    """Look at a server, find a way to read its state, and write a commented scenario.
 
-    Only tools that say they are read-only are called. Values of --env and --header go into the
-    file as given, so write a secret as '${NAME}'.
+    Without --scratch, only tools that say they are read-only are called. Secrets go into the file
+    as variables.
     """
     if not server and not url:
         raise InputError("give the server's command after `--`: lostreply init -- python server.py")
@@ -50,9 +66,18 @@ def command(
         raise InputError("name a file in a folder that exists.", output)
     if not folder.samefile("."):
         server = tuple(_absolute(part, is_program=not at) for at, part in enumerate(server))
-    scenario = scenario_for(None, server=server, url=url, headers=headers, env=env)
+        env = tuple(map(_absolute_setting, env))
+    scenario = scenario_for(
+        None, server=server, url=url, headers=headers, env=env, by_reference=True
+    )
     name = f"{folder.name}/{path.stem}".lstrip("/")
-    text = run_async(draft(replace(scenario, id=name, folder=folder)))
+    scenario = replace(scenario, id=name, folder=folder)
+    found = run_async(discover(scenario, scratch=scratch, skip=skip))
+    text, variables = draft(found)
+    for remark in found.remarks:
+        click.echo(one_line(remark, 2000), err=True)
+    if variables:
+        click.echo(f"Secrets were left out. Set {', '.join(variables)} to run it.", err=True)
     if output == "-":
         click.echo(text.encode(), nl=False)
         return
@@ -61,13 +86,20 @@ def command(
             file.write(text)
     except OSError as error:
         raise InputError(f"cannot write the file: {error.strerror}.", output) from None
-    click.echo(f"Wrote {output}. Put your task in it, then check it: lostreply validate {output}")
+    click.echo(f"Wrote {output}. Add your task and its `expect`, then: lostreply validate {output}")
 
 
 def _absolute(part: str, *, is_program: bool) -> str:
     """The command will run in the file's folder, and was typed for this one."""
+    if prefixed := re.fullmatch(r"(--?[\w-]+=|sqlite[\w+]*:///)(.+)", part):
+        return prefixed[1] + _absolute(prefixed[2], is_program=False)
     on_path = is_program and not os.path.dirname(part)
     looks_like_path = "." in part or os.path.dirname(part)
     return (
         os.path.abspath(part) if looks_like_path and os.path.exists(part) and not on_path else part
     )
+
+
+def _absolute_setting(setting: str) -> str:
+    name, mark, value = setting.partition("=")
+    return name + mark + _absolute(value, is_program=False)
