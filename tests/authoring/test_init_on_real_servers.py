@@ -46,7 +46,7 @@ def only_the_blind_retrier_fails(desk):
 
 
 def explore_finds_the_duplicate(desk, *options):
-    search = ("--faults", "lost_reply", "--depth", "1", "--budget", "12", "--out", "search")
+    search = ("--faults", "lost_reply", "--depth", "1", "--budget", "7", "--out", "search")
     done = desk.cli("explore", "scenario.yaml", "--agent", "builtin:naive", *search, *options)
     assert done.returncode == 1, done.stdout + done.stderr
     (found,) = (desk.folder / "search/found").iterdir()
