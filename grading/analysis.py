@@ -5,41 +5,33 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
-from pathlib import Path
 
 from lostreply.faults.rules import parse_duration
-from lostreply.grading import attribution, state, tables, tools
+from lostreply.grading import attribution, tools
 from lostreply.grading.attribution import RowChange
 from lostreply.grading.claims import answer_of
 from lostreply.grading.outside import OutsideChanges
-from lostreply.grading.state import Effect, Layout
-from lostreply.grading.values import fingerprint, holds, is_rows
+from lostreply.grading.state import Effect
+from lostreply.grading.state_analysis import StateAnalysis
+from lostreply.grading.values import fingerprint, holds
 from lostreply.record import guesses
 from lostreply.record.calls import matches
 from lostreply.record.history import Execution, Record, RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, leaves
-from lostreply.scenario.document import from_document, parse_expect
 from lostreply.scenario.free import without_free
-from lostreply.scenario.model import Backend, Expect, Step
+from lostreply.scenario.model import Backend, Step
 from lostreply.scenario.tool_facts import ToolFacts, facts_of
 
 
-class RunAnalysis:
-    """A record, with what is worked out from it for the detectors."""
+class RunAnalysis(StateAnalysis):
+    """A record, with what each call did and which changes it made."""
 
     def __init__(self, record: Record) -> None:
-        self.record = record
-        self.scenario = from_document(record.scenario, folder=Path())
+        super().__init__(record)
         self.answer = answer_of(record)
         self.calls = list(record.calls.values())
         self._facts: dict[tuple[str, str], ToolFacts] = {}
         self._rows_ever: dict[str, list[JsonObject]] = {}
-
-    @cached_property
-    def expect(self) -> Expect | None:
-        if self.record.expectation is not None:
-            return parse_expect(self.record.expectation)
-        return self.scenario.expect if isinstance(self.scenario.expect, Expect) else None
 
     # Calls
 
@@ -195,7 +187,7 @@ class RunAnalysis:
         endless = call.fault_has("lasting") or "every" in rule or "probability" in rule
         return bool(rule.get("times", "always" if endless else 1) == "always")
 
-    # State
+    # Changes
 
     @cached_property
     def uncaptured(self) -> list[Execution]:
@@ -216,81 +208,6 @@ class RunAnalysis:
     @property
     def state_final(self) -> bool:
         return self.state_usable and self.record.final_captured
-
-    @cached_property
-    def _ends(self) -> list[Json]:
-        return [self.record.initial_state, self.record.state]
-
-    @cached_property
-    def tables(self) -> frozenset[str]:
-        """The paths of the objects that are collections."""
-        return tables.find(self._ends, self.scenario.keys, self.expect or Expect())
-
-    @cached_property
-    def _outer(self) -> Layout:
-        return Layout(tables=self.tables)
-
-    @cached_property
-    def _collections(self) -> list[tuple[str, list[JsonObject]]]:
-        return [one for each in self._ends for one in state.collections(each, self._outer).items()]
-
-    @cached_property
-    def paths(self) -> set[str]:
-        """The collections and single rows that the state ever had, not counting inner lists."""
-        found = {path for path, _ in self._collections} | self.single_paths
-        for change in self.record.changes[:-1]:
-            found.update(e.collection for e in state.diff(change.before, change.after, self._outer))
-        return found
-
-    @cached_property
-    def inner_paths(self) -> set[str]:
-        return set().union(*(state.inner_lists(path, rows) for path, rows in self._collections))
-
-    def resolve(self, name: str) -> list[str]:
-        """The paths that a scenario may mean by `name`. It should be exactly one."""
-        found = state.resolve(name, self.paths) or state.resolve(name, self.inner_paths)
-        lone = is_rows(self.record.state) or state.ROOT in self.tables
-        return found or [state.ROOT] * lone
-
-    @cached_property
-    def layout(self) -> Layout:
-        keys: dict[str, tuple[str, ...]] = {}
-        ignore = self.scenario.ignore
-        for prefix, probe in self.scenario.probes.items():
-            if probe.files and not probe.select:
-                files = f"{prefix}files"
-                keys[files] = ("path",)
-                ignore += (f"{files}.size",)  # It only repeats what the content says.
-            if probe.redis and not probe.select:
-                keys |= {prefix + name: fields for name, fields in state.REDIS_KEYS.items()}
-        for name, fields in self.scenario.keys.items():
-            keys.update(dict.fromkeys(self.resolve(name), fields))
-        expect = self.expect or Expect()
-        nested = set()
-        for name in (*self.scenario.keys, *expect.collections):
-            for path in self.resolve(name):
-                while path and path not in self.paths:
-                    nested.add(path)
-                    path = path.rpartition(".")[0]
-        orders = self.scenario.ordered, self.scenario.unordered
-        return Layout(keys, ignore, frozenset(nested), self.tables, *orders, self._whole_lists)
-
-    @property
-    def _whole_lists(self) -> frozenset[str]:
-        """The ordered lists that `expect` grades as one value, as it names no row of them."""
-        if not self.scenario.ordered or self.scenario.expect is None:
-            return frozenset()
-        expect = self.expect or Expect()
-        names = [*expect.created, *expect.deleted]
-        names += [name for name, rows in expect.updated.items() if any(e.where for e in rows)]
-        named = {path for name in names for path in self.resolve(name)}
-        lists = {path for path, _ in self._collections} - named - self.tables
-        return frozenset(path for path in lists if state.named_by(path, self.scenario.ordered))
-
-    @cached_property
-    def effects(self) -> list[Effect]:
-        """What the run changed, all told."""
-        return state.diff(self.record.initial_state, self.record.state, self.layout)
 
     @cached_property
     def row_changes(self) -> list[RowChange]:
@@ -332,12 +249,6 @@ class RunAnalysis:
             index.setdefault(self.identity(change.effect), []).append(change)
         return index
 
-    def identity(self, effect: Effect) -> Hashable:
-        if effect.key is not None:
-            return effect.collection, "key", fingerprint(effect.key)
-        visible = self.layout.visible(effect.row, effect.collection)
-        return effect.collection, "row", fingerprint(visible)
-
     def history(self, effects: Iterable[Effect]) -> list[RowChange]:
         """Every step that touched these rows, in order."""
         rows = dict.fromkeys(map(self.identity, effects))
@@ -349,29 +260,6 @@ class RunAnalysis:
             changed = [c.effect.row for c in self.row_changes if c.effect.collection == path]
             self._rows_ever[path] = self.initial_rows(path) + changed
         return self._rows_ever[path]
-
-    def initial_rows(self, path: str) -> list[JsonObject]:
-        return self._initial_rows.get(path, [{}] if path in self.single_paths else [])
-
-    @cached_property
-    def _initial_rows(self) -> dict[str, list[JsonObject]]:
-        initial = self.record.initial_state
-        singles = {path: [row] for path, row in state.single_rows(initial, self._outer).items()}
-        lists = state.collections(initial, self.layout)
-        for path in self.layout.whole:
-            holder, _, name = path.rpartition(".")
-            singles.setdefault(holder or state.ROOT, [{}])[0][name] = lists.pop(path, None)
-        return singles | lists
-
-    @cached_property
-    def final_values(self) -> dict[str, JsonObject]:
-        return state.single_rows(self.record.state, self._outer)
-
-    @cached_property
-    def single_paths(self) -> set[str]:
-        """The paths that name one object and not a list of them."""
-        singles = {path for each in self._ends for path in state.single_rows(each, self._outer)}
-        return singles - {path for path, _ in self._collections}
 
 
 def executions_of(changes: Iterable[RowChange]) -> list[Execution]:
