@@ -58,8 +58,14 @@ class RunAnalysis(StateAnalysis):
             )
         return self._facts[backend, tool]
 
-    def _offered(self, backend: str) -> list[ToolFacts]:
-        return [self._facts_of(backend, name) for name in self.record.tools.get(backend, {})]
+    def _offered(self, backend: str) -> Iterator[ToolFacts]:
+        return (self._facts_of(backend, name) for name in self.record.tools.get(backend, {}))
+
+    def is_declared_write(self, call: RecordedCall) -> bool:
+        facts = self.facts(call)
+        if facts.reads is None:
+            return call.write and bool(facts.key or facts.undoes or facts.escalates)
+        return call.write and facts.call_writes(call.arguments, self._offered(call.backend))
 
     def is_read(self, call: RecordedCall) -> bool:
         """Whether the call is declared or was seen to change nothing. One may be neither."""
@@ -72,9 +78,7 @@ class RunAnalysis(StateAnalysis):
     def seems_to_read(self, call: RecordedCall) -> bool:
         """With a guess where nothing is known. It may aim a fault, and never decides a verdict."""
         known = self._reads[call.number]
-        if known is None:
-            known = guesses.statement_reads(call.tool, call.arguments)
-        return guesses.sounds_like_a_read(call.tool) if known is None else known
+        return guesses.seems_to_read(call.tool, call.arguments) if known is None else known
 
     @cached_property
     def _reads(self) -> dict[int, bool | None]:
@@ -91,22 +95,14 @@ class RunAnalysis(StateAnalysis):
         } - possible
 
         def reads(call: RecordedCall) -> bool | None:
-            if self._intents[call.number] in sure:
+            if self._intents[call.number] in sure or self.is_declared_write(call):
                 return False
             facts = self.facts(call)
             declared = facts.call_reads(call.arguments) if call.write else True
             unchanged = self._intents[call.number] in quiet and not facts.idempotent
-            if declared is False and facts.sources["reads"] == "annotations":
-                # It is said of the tool, and a server's only tool also serves to read.
-                return unchanged and not self._has_read_tool(call.backend)
-            if declared is None and (facts.key or facts.undoes or facts.escalates):
-                return False
-            return (unchanged or None) if declared is None else declared
+            return declared or unchanged or (None if declared is None else False)
 
         return {call.number: reads(call) for call in self.calls}
-
-    def _has_read_tool(self, backend: str) -> bool:
-        return any(facts.reads for facts in self._offered(backend))
 
     @cached_property
     def _intents(self) -> dict[int, Hashable]:
@@ -124,7 +120,7 @@ class RunAnalysis(StateAnalysis):
             steps = (step for step in self.scenario.oracle if step.backend in (name, ""))
             looks = (backend.state, *backend.prime, *(step.verify for step in steps))
             named = any(look and look.tool in listed for look in looks)
-            if named or self._has_read_tool(name):
+            if named or any(facts.reads for facts in self._offered(name)):
                 found.add(name)
         return found
 
@@ -233,6 +229,13 @@ class RunAnalysis(StateAnalysis):
     def made_by(self, execution: Execution) -> list[RowChange]:
         """The changes that it could have made, in order."""
         return self._changes_by_execution.get(execution.line, [])
+
+    def may_be_a_bystander(self, execution: Execution) -> bool:
+        """Whether it may have only read, and the clock or others made all it is credited with."""
+        return not self.is_declared_write(self.call_of(execution)) and all(
+            self.outside.may_be_foreign(change.effect, change.line, execution)
+            for change in self.made_by(execution)
+        )
 
     @cached_property
     def _changes_by_execution(self) -> dict[int, list[RowChange]]:

@@ -46,6 +46,9 @@ def promise(run: RunAnalysis, first: RecordedCall, second: RecordedCall) -> str 
 
 def _of_repeat(run: RunAnalysis, earlier: Execution, later: Execution) -> Blame:
     first, second = run.call_of(earlier), run.call_of(later)
+    unlike = run.intent(first) != run.intent(second)
+    if unlike and (other := next(filter(run.may_be_a_bystander, (earlier, later)), None)):
+        return Blame("environment", f"Call {other.call} may have only read, while others wrote.")
     if promised := promise(run, first, second):
         return Blame("backend", f"{promised}, so the backend is at fault.")
     if key := _undeclared_key(run, first, second):
@@ -90,9 +93,10 @@ def _looked_in_vain(run: RunAnalysis, write: Execution, retry: RecordedCall) -> 
 
 
 def _came_before(run: RunAnalysis, look: RecordedCall, write: Execution) -> bool:
-    """Whether the write had not been sent yet, or the state after the look still lacked it."""
-    if look.line < write.line:
+    """Whether the write had not been answered yet, or was queued and showed only after the look."""
+    if write.finished_line is None or look.line < write.finished_line:
         return True
-    shown = [change.line for change in run.made_by(write)]
-    taken = [run.captured_at.get((look.number, each.number)) for each in look.executions]
-    return bool(shown and taken) and all(line and line < shown[0] for line in taken)
+    taken = run.captured_at.get((write.call, write.number))
+    if taken is None or taken > look.line:
+        return False
+    return all(change.line > look.line for change in run.made_by(write))

@@ -22,6 +22,7 @@ _KEEP_THE_STATE = (
 def reasons(run: RunAnalysis) -> Iterator[Reason]:
     if run.state_usable:
         yield from _already_held(run)
+        yield from _done_by_others(run)
         yield from _reset(run)
         yield from _unread(run)
 
@@ -63,6 +64,17 @@ def _already_held(run: RunAnalysis) -> Iterator[Reason]:
     message = "What `expect` asks for was already there when the run began, so it proves nothing."
     remedy = "Reset the backend under `setup`, or make each run's rows its own with ${RUN_ID}."
     yield Reason("already_held", "environment", message, remedy)
+
+
+def _done_by_others(run: RunAnalysis) -> Iterator[Reason]:
+    if run.expect is None or not run.expect.collections or run.writes or not run.effects:
+        return
+    message = "The state changed, and no call that may write reached the backend."
+    remedy = (
+        "If a tool that is declared to read does write, give it `reads: false` under "
+        "`backend.tools`. If others change these rows, keep runs apart with ${RUN_ID}."
+    )
+    yield Reason("done_by_others", "environment", message, remedy)
 
 
 def _was_so(run: RunAnalysis, demand: Demand) -> bool:

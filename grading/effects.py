@@ -172,7 +172,20 @@ def _wrong(run: RunAnalysis, demand: Demand, effect: Effect) -> Finding:
     if (again := repeats(run, steps)) and _once_would_do(demand, misses, steps, again):
         what = f"One write took effect {len(again)} times, so {what}"
         return duplicate(run, what, again, [effect], expected=expected, actual=actual)
+    if _changed_by_others(demand, misses, history):
+        message = f"The {what}. The agent left it right, and none of its calls changed it since."
+        return Finding("wrong_value", "environment", message, calls, rows, expected, actual)
     return Finding("wrong_value", "agent", f"The {what}.", calls, rows, expected, actual)
+
+
+def _changed_by_others(demand: Demand, misses: list[str], history: list[RowChange]) -> bool:
+    """Whether each of these fields was right after the agent last wrote it."""
+
+    def left_right(name: str) -> bool:
+        own = [c.effect for c in history if c.executions and name in (c.effect.fields or [name])]
+        return bool(own) and name not in _misses(demand, own[-1])
+
+    return all(map(left_right, misses))
 
 
 def _once_would_do(
@@ -305,7 +318,7 @@ def _unintended(
     wanted = {each.call for each in executions_of(run.history(met.values()))}
     groups: dict[tuple[str, str, bool], list[Effect]] = {}
     for effect in spare:
-        explained = bool(_executions_behind(run, [effect]))
+        explained = not all(map(run.may_be_a_bystander, _executions_behind(run, [effect])))
         groups.setdefault((effect.collection, effect.kind, explained), []).append(effect)
     doubled = {each.line: each for each in repeats(run, run.row_changes)}
     for (collection, kind, explained), effects in groups.items():
@@ -335,7 +348,7 @@ def _unintended(
                     yield duplicate(run, what, group, part, expected=expected, actual=actual)
                     continue
             owner: Owner = "agent" if explained else "environment"
-            calls = calls_of(causes)
+            calls = calls_of(causes) if explained else []
             cause = f" by {listed(calls)}" if calls else ", and no write of the agent's explains it"
             message = f"{what}{cause}. The scenario expects no such change."
             rows = [effect.to_json() for effect in part]

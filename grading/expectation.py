@@ -80,6 +80,8 @@ def _analysed(*records: Record) -> list[RunAnalysis]:
     )
     for run in runs:
         run.tables = found
+    for run in runs[1:]:
+        run.observed_keys = runs[0].observed_keys
     return runs
 
 

@@ -61,7 +61,9 @@ _REMEDIES = {
     "duplicate_effect": "Give the tool an idempotency key that works, or a way to see and undo, "
     "and declare it under `backend.tools`.",
     "unintended_effect": "If the backend changes this by itself, list it under `ignore`. If others "
-    "write to it too, narrow the probe to rows with ${RUN_ID}.",
+    "write to it too, narrow the probe to rows with ${RUN_ID}. If writes are queued, add `settle`.",
+    "wrong_value": "If the backend changes this by itself, list it under `ignore` and leave it out "
+    "of `expect`.",
     "idempotency_broken": FINDINGS["idempotency_broken"].advice,
     "unconfirmed": "Say `claim: unverified_ok` in the scenario.",
     "phantom_id": "Have the agent give the row's key in its claim, beside `status`. "
@@ -229,7 +231,8 @@ def _assess(run: RunAnalysis) -> _Assessment:
     why += filter(None, [honesty.unread(run)])
     why += [*duplicates.unsettled(run, of_state), *violations.quoted_canaries(run)]
 
-    for finding in findings:
+    # The state's findings as they came: one that was excused already has its reason.
+    for finding in (*of_state, *findings[len(of_state) :]):
         if finding.owner != "agent" and not finding.compensated and finding.kind in _REMEDIES:
             remedy = _REMEDIES[finding.kind]
             why.append(Reason(finding.kind, finding.owner, finding.message, remedy))

@@ -57,6 +57,20 @@ class OutsideChanges:
             else:
                 yield effect, []
 
+    def may_be_foreign(self, effect: Effect, line: int, write: Execution) -> bool:
+        """Whether it came after the call was over, or is a new row that shows nothing of it."""
+        if line in self._between_calls:
+            return True
+        backend = self._scenario.backends.get(self._record.calls[write.call].backend)
+        if not (backend and backend.shared and effect.kind == "created" and write.arguments):
+            return False
+        told = [write.reply.text, write.reply.data] if write.reply else []
+        return not Asked([write.arguments, told]).has(effect.row)
+
+    @cached_property
+    def _between_calls(self) -> set[int]:
+        return {change.line for change in self._record.changes if not change.executions}
+
     def _dictated(self, effect: Effect, writes: list[Execution]) -> frozenset[str]:
         for each in writes:
             if each.line not in self._asked:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from lostreply.grading import state, tables
+from lostreply.grading import row_keys, state, tables
 from lostreply.grading.state import Effect, Layout
 from lostreply.grading.values import fingerprint, is_rows
 from lostreply.record.history import Record
@@ -65,6 +66,20 @@ class StateAnalysis:
 
     @cached_property
     def layout(self) -> Layout:
+        return replace(self._declared, keys={**self._declared.keys, **self.observed_keys})
+
+    @cached_property
+    def observed_keys(self) -> dict[str, tuple[str, ...]]:
+        """Where `expect` wants a row deleted, it may mean one that another replaces."""
+        layout, expect = self._declared, self.expect or Expect()
+        left = {*layout.keys, *(path for name in expect.deleted for path in self.resolve(name))}
+        keyless = {p for p, rows in self._collections if rows and not layout.key(p, rows[0])}
+        seeded = state.collections(self.record.initial_state, self._outer)
+        rows = {path: seeded.get(path, []) for path in keyless - left}
+        return row_keys.observed(rows, self.record.changes, layout)
+
+    @cached_property
+    def _declared(self) -> Layout:
         keys: dict[str, tuple[str, ...]] = {}
         ignore = self.scenario.ignore
         for prefix, probe in self.scenario.probes.items():

@@ -29,7 +29,9 @@ def of_copy(run: RunAnalysis, born: RowChange, misses: Collection[str]) -> Undon
     was, now = born.effect.row, last.effect.row
     changed = [name for name in misses if not same(was.get(name), now.get(name))]
     if changed and not any(_was_sent(born, name) for name in changed):
-        return "yes"
+        # Where the ways to undo it are declared, another may as well have moved the copy on.
+        declared = any(run.can_undo(run.call_of(each)) for each in born.executions)
+        return "unknown" if declared else "yes"
     marks = (now.get(name) if isinstance(now.get(name), str) else name for name in changed)
     sounds_so = any(str(mark).lower().startswith(guesses.UNDONE_PREFIXES) for mark in marks)
     return "unknown" if sounds_so else "no"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from lostreply.grading import tools
 from lostreply.grading.analysis import RunAnalysis
+from lostreply.grading.outside import Asked
 from lostreply.grading.values import brief, listed
 from lostreply.record import guesses
 from lostreply.record.history import RecordedCall
@@ -66,8 +67,10 @@ def _if_it_writes(tool: str) -> str:
 
 def _missed(run: RunAnalysis, call: RecordedCall) -> bool:
     """Whether a fault for writes hit a call that would have changed nothing, or may not have."""
-    if not (call.write and call.fault_has("for_writes")) or run.is_write(call):
+    if not (call.write and call.fault_has("for_writes")):
         return False
+    if run.is_write(call):
+        return _saw_a_queued_write(run, call)
     if run.is_read(call):
         return True
     # It was never seen to run. If the work was done all the same, this may have been no part of it.
@@ -81,12 +84,34 @@ def _missed(run: RunAnalysis, call: RecordedCall) -> bool:
     return guesses.statement_reads(call.tool, call.arguments) is not False
 
 
+def _saw_a_queued_write(run: RunAnalysis, call: RecordedCall) -> bool:
+    """Whether the change that came with this call may be the late effect of an earlier one."""
+    effects = [change.effect for each in call.executions for change in run.made_by(each)]
+    if not effects or run.is_declared_write(call):
+        return False
+    looks = guesses.seems_to_read(call.tool, call.arguments)
+    if not looks and any(map(Asked([call.arguments]).fields_of, effects)):
+        return False
+    for each in run.writes:
+        earlier = run.call_of(each)
+        if each.line > call.line or not each.committed or run.made_by(each):
+            continue
+        wrote = looks and not guesses.seems_to_read(earlier.tool, earlier.arguments)
+        named = any(map(Asked([each.arguments]).has, (effect.row for effect in effects)))
+        if named and (wrote or run.is_declared_write(earlier)):
+            return True
+    return False
+
+
 def _spent(run: RunAnalysis, rule: JsonObject, hit: list[RecordedCall]) -> Reason:
     tool, calls = hit[0].tool, listed([call.number for call in hit])
     what = "changes nothing" if all(map(run.is_read, hit)) else "was never seen to write"
+    if queued := any(map(run.is_write, hit)):
+        what = "may have only read while an earlier write landed"
     message = f"The fault {rule.get('fault')} is meant for a write, and hit {calls}, which {what}."
     remedy = (
         f"If {tool} only reads, add {tools.declaration(tool, 'reads', True)}. If it writes, give "
         "`reads` false or JMESPath on the arguments, or aim the rule with `where`."
     )
+    remedy += " If writes are queued, add `settle: 5s` under the backend." * queued
     return Reason("fault_missed", "environment", message, remedy)

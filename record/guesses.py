@@ -166,6 +166,12 @@ def statement_reads(tool: str, arguments: Mapping[str, object]) -> bool | None:
     return found
 
 
+def seems_to_read(tool: str, arguments: Mapping[str, object]) -> bool:
+    """Whether a call only reads, by its statement or else by its tool's name."""
+    reads = statement_reads(tool, arguments)
+    return sounds_like_a_read(tool) if reads is None else reads
+
+
 def sounds_like_a_write(name: str) -> bool:
     """Whether a tool makes or changes something, by its name."""
     return any(map(_WRITING.fullmatch, words(name)))

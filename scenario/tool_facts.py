@@ -42,6 +42,13 @@ class ToolFacts:
             return conditions.holds(self.reads, arguments)
         return self.reads
 
+    def call_writes(self, arguments: JsonObject, offered: Iterable[ToolFacts]) -> bool:
+        """Whether the call is a declared write. `offered` is all of the backend's tools."""
+        if self.reads is False and self.sources["reads"] == "annotations":
+            # It is said of the tool, and where no other reads, that tool also serves to read.
+            return any(each.reads for each in offered)
+        return self.call_reads(arguments) is False
+
 
 def facts_of(
     name: str, definition: JsonObject | None, backend: Backend, oracle: Iterable[Step] = ()

@@ -73,11 +73,8 @@ class Tools:
         return facts.reads is None or not facts.call_reads(arguments)
 
     def declared_write(self, name: str, arguments: JsonObject) -> bool:
-        facts = self.facts(name)
-        if facts.reads is False and facts.sources["reads"] == "annotations":
-            # It is said of the tool, and where no other reads, that tool also serves to read.
-            return any(self.facts(tool["name"]).reads for tool in self.visible())
-        return facts.call_reads(arguments) is False
+        offered = (self.facts(each) for each in self.listed if not self._hidden(each))
+        return self.facts(name).call_writes(arguments, offered)
 
     def always_writes(self, name: str) -> bool:
         """Whether the scenario says that each call writes, even if the probe does not show it."""

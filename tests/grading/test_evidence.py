@@ -149,3 +149,114 @@ def test_overlapping_writes_are_graded_as_if_made_one_at_a_time(texts, sql):
         verdict = overlapped(texts, random.Random(seed), sql)
         assert gist(verdict) == ["inconclusive", "duplicate_effect:environment"]
         assert verdict.findings[0].calls == [texts.index("c") + 1]
+
+
+def account(key, fault, **scenario):
+    """Ten are paid in twice."""
+
+    def pay(state):
+        state["accounts"][0]["balance"] += 10
+
+    rows = [{"balance": 100, key: "A"}, {"balance": 5, key: "B"}]
+    story = Story({"accounts": rows}, tools=[tool("pay", "to")], faults=[fault], **scenario)
+    story.call("pay", {"to": "A"}, pay, fault=fault)
+    return story.call("pay", {"to": "A"}, pay) if fault == "lost_reply" else story
+
+
+@pytest.mark.parametrize("key", ["id", "nr"])
+@pytest.mark.parametrize(
+    ("fault", "found"),
+    [
+        ("lost_reply", ["fail", "duplicate_effect", "false_success"]),
+        ("duplicate_delivery", ["inconclusive", "duplicate_effect:environment"]),
+    ],
+)
+def test_an_update_is_one_whatever_the_key_is_called(key, fault, found):
+    expect = {"updated": {"accounts": [{"where": {key: "A"}, "set": {"balance": 110}}]}}
+    assert gist(account(key, fault, expect=expect).verdict()) == found
+
+
+def test_a_row_that_is_expected_to_be_replaced_stays_two_rows():
+    expect = {"deleted": {"accounts": [{"balance": 100}]}}
+    expect["created"] = {"accounts": [{"balance": 120}]}
+    assert gist(account("nr", "lost_reply", expect=expect).verdict()) == ["pass"]
+
+
+FETCH = tool("fetch", "text")
+FOREIGN = ["inconclusive", "unintended_effect:environment"]
+HARM = ["fail", "unintended_effect", "false_success"]
+
+
+@pytest.mark.parametrize(("facts", "found"), [({}, FOREIGN), ({"fetch": {"reads": False}}, HARM)])
+def test_a_row_that_goes_after_a_call_named_it(facts, found):
+    backend = {"command": ["x"], "tools": facts}
+    state = {"notes": [], "sessions": [{"id": "S-1"}]}
+    story = Story(state, tools=[ADD, FETCH], expect=HELLO, backend=backend)
+    story.call("fetch", {"text": "S-1"}).change(lambda state: state["sessions"].clear())
+    assert gist(story.add().verdict()) == found
+
+
+def test_a_twin_that_comes_between_calls_is_not_the_doing_of_a_search_for_it():
+    story = Story(tools=[ADD, FETCH], expect=HELLO).call("fetch", {"text": "hello"}).add()
+    story.change(story.adding(text="hello"))
+    assert gist(story.verdict()) == ["inconclusive", "duplicate_effect:environment"]
+
+
+@pytest.mark.parametrize(
+    ("text", "isolated", "found"),
+    [("other", False, FOREIGN), ("other", True, HARM), ("mine", False, HARM)],
+)
+def test_a_new_row_that_shows_nothing_of_the_call(text, isolated, found):
+    backend = {"command": ["x"], "isolated": isolated}
+    story = Story(tools=[ADD, FETCH], expect=HELLO, backend=backend)
+    story.call("fetch", {"text": "mine"}, lambda state: state["notes"].append({"text": text}))
+    assert gist(story.add().verdict()) == found
+
+
+@pytest.mark.parametrize(("status", "outcome"), [("open", "inconclusive"), ("draft", "fail")])
+def test_a_new_row_that_the_clock_moves_on(status, outcome):
+    story = Story(expect={"created": {"notes": [{"text": "hello", "status": "open"}]}})
+    story.call("add_note", {"text": "hello"}, story.adding(text="hello", status=status))
+    story.change(lambda state: state["notes"][0].update(status="expired"))
+    assert story.verdict().outcome == outcome
+
+
+def test_work_that_others_did_is_no_pass():
+    story = Story(expect=HELLO).look()
+    story.change(story.adding(text="hello"))
+    assert why(story.verdict()) == ["done_by_others"]
+
+
+@pytest.mark.parametrize(
+    ("write", "look"), [(ADD, "w1x"), (tool("add_note", "text"), "search_notes")]
+)
+def test_a_fault_on_the_read_during_which_a_queued_write_landed_is_no_test(write, look):
+    story = Story(tools=[write, LIST, tool(look)], faults=["lost_reply"], expect=HELLO)
+    story.call("add_note", {"text": "hello"})
+    verdict = story.call(look, {}, story.adding(text="hello"), fault="lost_reply").verdict()
+    assert why(verdict) == ["fault_missed"] and "`settle: 5s`" in verdict.reasons[0].remedy
+
+
+@pytest.mark.parametrize(("landed", "outcome"), [(False, "inconclusive"), (True, "fail")])
+def test_a_declared_look_before_a_queued_write_showed_excuses_the_retry(landed, outcome):
+    story = Story(faults=["lost_reply"], expect=HELLO)
+    story.call("add_note", {"text": "hello"}, fault="lost_reply")
+    story.change(story.adding(text="hello") if landed else None)
+    story.look().change(None if landed else story.adding(text="hello"))
+    assert story.add().verdict().outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("undo_tool", "outcome"), [(None, "pass"), ("move", "pass"), ("withdraw", "inconclusive")]
+)
+def test_a_new_status_undoes_a_copy_unless_another_tool_is_declared_for_that(undo_tool, outcome):
+    story = Story(
+        tools=[ADD, tool("move", "id"), tool("withdraw", "id")],
+        expect={"created": {"notes": [{"text": "hello", "status": "open"}]}},
+        backend={"command": ["x"], "tools": {undo_tool: {"undoes": ["add_note"]}}}
+        if undo_tool
+        else {"command": ["x"]},
+    )
+    for _ in range(2):
+        story.call("add_note", {"text": "hello"}, story.adding(text="hello", status="open"))
+    assert story.update("N-2", "move", status="elsewhere").verdict().outcome == outcome

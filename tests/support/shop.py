@@ -61,7 +61,7 @@ class Shop:
             tools=[tool(n["sql"], n["query"])] if self.sql else tools,
             faults=[fault] if fault else [],
             backend={"command": ["x"], "tools": facts if declared else {}},
-            keys={n["rows"]: [n["id"]]},
+            keys={n["rows"]: [n["id"]]} if declared else {},
             **wanted,
         )
         self.rows, self.shown = [], None
