@@ -57,6 +57,7 @@ class Relay:
         self._held: list[ActiveCall] = []
         """Until a named run has ended, for the next one."""
         self._holding: asyncio.Task[None] | None = None
+        self._next: Relay | None = None
 
     def intercept_with(self, interceptors: Sequence[Interceptor]) -> None:
         """The first is nearest to the agent."""
@@ -82,6 +83,9 @@ class Relay:
         recorder, state = self.recorder, self._state
         if state.phase is _SERVING and not recorder.sharing:
             self._admit(call)
+            return
+        if self._next:  # The call waited here while the name moved on.
+            self._next.take(call)
             return
         self.open_record()
         with recorder:
@@ -237,7 +241,7 @@ class Relay:
     def hand_over(self, successor: Relay) -> None:
         """The name's next run takes the calls that were held for it, and sees the rest out."""
         self.tasks |= successor.tasks
-        successor.tasks = self.tasks
+        successor.tasks, self._next = self.tasks, successor
         held, self._held = self._held, []
         for call in held:
             successor.take(call)
