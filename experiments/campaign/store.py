@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from lostreply.experiments.campaign.plan import Slot
 from lostreply.grading.grade import grade
+from lostreply.record import events
 from lostreply.record.campaign import ABANDONED_FOLDER, CAMPAIGN_FILE, DEFAULT_OUT, Manifest
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
@@ -169,9 +170,7 @@ class Store:
                 self.finish(verdict)
                 continue
             if record and not record.end:
-                append_line(
-                    folder / RECORD_FILE, {"event": "end", "at": now(), "reason": "abandoned"}
-                )
+                append_line(folder / RECORD_FILE, dict(events.end(now(), "abandoned")))
             if folder.is_dir():
                 (folder / VERDICT_FILE).unlink(missing_ok=True)
                 (self.folder / ABANDONED_FOLDER).mkdir(exist_ok=True)
