@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -70,10 +70,11 @@ class Schedule:
         """Whether any of them serves earlier answers."""
         self.tells_reads_apart = False
         """Whether any of them has to know, before a call is sent, if it reads."""
+        self.reserved: set[tuple[int, int]] = set()
+        """Each call that a rule has taken and has yet to fire on or release, with that rule."""
         self._seed = seed
         self._progress: list[_Progress] = []
         self._expires: int | None = None
-        self._reserved: set[tuple[int, int]] = set()
         self._may_match: dict[tuple[str, str, bool], bool] = {}
         self._succeeded: set[str] = set()
         self._unproven: dict[int, str] = {}
@@ -124,15 +125,29 @@ class Schedule:
             if rule and not rule.tool and rule.fault.suits == ("reads" if wrote else "writes"):
                 self._progress[number].count -= 1
 
-    def turn(self, matched: Iterable[int], at: int, *, counted: bool = False) -> Turn | None:
-        """The rule that takes a call. It is `counted` if its `request` has been added."""
+    def turn(
+        self, matched: Iterable[int], at: int, counted: bool = False, idle: Sequence[int] = ()
+    ) -> Turn | None:
+        """The rule that takes a call. It is `counted` if its `request` has been added.
+
+        `idle` has a rule's number for each of its reservations that is likely to be released.
+        """
         for number in () if self._expired(at) else matched:
-            if number in self.rules and not (progress := self._progress[number]).spent(at):
+            if number not in self.rules:
+                continue
+            progress = self._progress[number]
+            if number in idle:
+                progress = replace(progress, taken=progress.taken - idle.count(number))
+            if not progress.spent(at):
                 if not counted:
                     self._count(progress := replace(progress))
                 if progress.due(at):
                     return Turn(number, progress.rule, self._random(progress, b"fault"))
         return None
+
+    def has_fired_enough(self, rule: int) -> bool:
+        progress, held = self._progress[rule], sum(each == rule for _, each in self.reserved)
+        return progress.rule.times is not None and progress.taken - held >= progress.rule.times
 
     def remaining(self, rule: int, at: int) -> float | None:
         """The seconds left of the rule's `for`: all of it, until the rule first fires."""
@@ -143,7 +158,7 @@ class Schedule:
         if self._expired(at):
             return False
         # A reservation is often released: most reads that a stale rule takes are not stale.
-        held = {number for _, number in self._reserved}
+        held = {number for _, number in self.reserved}
         return any(
             rule.fault.needs_past and (number in held or not self._progress[number].spent(at))
             for number, rule in self.rules.items()
@@ -193,8 +208,8 @@ class Schedule:
 
     def _advance(self, event: events.Reservation | events.Fault) -> None:
         progress, claim = self._progress[event["rule"]], (event["call"], event["rule"])
-        held = claim in self._reserved
-        self._reserved.discard(claim)
+        held = claim in self.reserved
+        self.reserved.discard(claim)
         if event["event"] == "release":
             if held:
                 progress.taken -= 1
@@ -204,6 +219,6 @@ class Schedule:
             progress.taken += 1
             progress.owed = False
         if event["event"] == "reserve":
-            self._reserved.add(claim)
+            self.reserved.add(claim)
         elif progress.opened is None:
             progress.opened = event["at"]

@@ -13,7 +13,7 @@ from lostreply.grading.values import fingerprint, is_rows
 from lostreply.record.history import Record
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.scenario.document import from_document, parse_expect
-from lostreply.scenario.model import Expect
+from lostreply.scenario.model import Expect, Scenario
 
 
 class StateAnalysis:
@@ -146,3 +146,21 @@ class StateAnalysis:
         """The paths that name one object and not a list of them."""
         singles = {path for each in self._ends for path in state.single_rows(each, self._outer)}
         return singles - {path for path, _ in self._collections}
+
+
+def differs(scenario: Scenario, before: Json, after: Json) -> bool:
+    """Whether two states of a run that is still open differ in a way that grading will count."""
+    if before == after:
+        return False
+    layout = Layout()
+    if scenario.ignore or scenario.ordered or scenario.unordered:
+        expect = scenario.expect if isinstance(scenario.expect, Expect) else Expect()
+        layout = Layout(
+            ignore=scenario.ignore,
+            tables=tables.find([before, after], scenario.keys, expect),
+            ordered=scenario.ordered,
+            unordered=scenario.unordered,
+        )
+        lists = filter(layout.orders, state.collections(after, layout))
+        layout = replace(layout, whole=frozenset(lists) - layout.tables)
+    return bool(state.diff(before, after, layout))

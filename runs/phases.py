@@ -206,10 +206,9 @@ class Phases:
 
 
 def differs(scenario: Scenario, before: Json, after: Json) -> bool:
-    """Whether anything changed that the scenario does not ignore."""
-    from lostreply.grading.state import Layout, diff
+    from lostreply.grading import state_analysis  # Not on the relay's start-up path.
 
-    return before != after and bool(diff(before, after, Layout(ignore=scenario.ignore)))
+    return state_analysis.differs(scenario, before, after)
 
 
 async def _run_command(launch: Launch, step: Step, results: dict[str, Json], phase: str) -> Json:

@@ -53,7 +53,8 @@ class Admission:
                 self._match(call, tools, schedule, at)
         if schedule and call.matched:
             rules = rules_in_turn(call, schedule) if call.kind else call.matched
-            call.turn = schedule.turn(rules, at, counted=call.continues)
+            idle = aim.held_by_reads(tools, state) if schedule.reserved else ()
+            call.turn = schedule.turn(rules, at, call.continues, idle)
         if not notification:  # With no reply, there is nothing to intercept.
             for is_due in self.due:
                 if is_due(call):

@@ -86,6 +86,21 @@ def why_spared(call: ToolCall, rule: Rule, tools: Tools, state: RunState) -> Gro
     return "guessed" if reads else None
 
 
+def held_by_reads(tools: Tools, state: RunState) -> list[int]:
+    """The rules that wait on a call which they are likely to spare, once for each such call."""
+    schedule, held = state.schedule, []
+    for number, rule in schedule.reserved if schedule else ():
+        request = state.open.get(number)
+        if schedule and rule in schedule.rules and request:
+            call = ToolCall()
+            call.go_on_with(request)
+            call.tool, call.backend = request["tool"], request.get("backend", "")
+            own = call.backend == tools.backend
+            if own and why_spared(call, schedule.rules[rule], tools, state):
+                held.append(rule)
+    return held
+
+
 def _statement_reads(call: ToolCall) -> bool | None:
     from lostreply.record import guesses
 

@@ -145,6 +145,9 @@ class _Context:
                 unseen = call.kind == "watched" and not self._sent
                 reads = aim.guessed_read if unseen else aim.is_read
                 self._stopped = not reads(call, tools, self._state)
+            # A call that seemed to read shares its rule with one that came beside it.
+            if (schedule := self._state.schedule) and schedule.has_fired_enough(self._turn.rule):
+                self._stopped = True
             self._acting = not self._stopped
         if not self._acting:
             raise _Spared

@@ -1,5 +1,6 @@
 """Faults on a server whose one tool both reads and writes."""
 
+import asyncio
 import contextlib
 import json
 import sqlite3
@@ -13,6 +14,7 @@ from lostreply.agents.base import AgentResult
 from lostreply.experiments.explore.explorer import ExplorationRequest, explore
 from lostreply.experiments.replay.origin import Origins
 from lostreply.experiments.replay.replaying import replay
+from lostreply.grading.state_analysis import differs
 from lostreply.proxy.core.state import RunState
 from lostreply.record import guesses
 from lostreply.record.history import Record
@@ -256,3 +258,41 @@ async def test_a_payload_waits_for_a_read(tmp_path):
 def test_the_guess_at_a_statement(query, reads):
     assert guesses.statement_reads("run", {"sql": query}) is reads
     assert guesses.statement_reads("add_note", {"text": query}) is None
+
+
+@pytest.mark.parametrize("backend", [{}, {"state": None}, {"tools": BY_ARGUMENT}])
+@pytest.mark.parametrize("spec", ["lost_reply:execute_query", "lost_request:execute_query"])
+async def test_a_read_beside_a_write_does_not_keep_the_fault_from_it(tmp_path, spec, backend):
+    assert await at_once(tmp_path, [SELECT, insert("a")], spec, **backend) == [True, False]
+
+
+async def test_a_write_that_seemed_to_read_does_not_fire_a_rule_once_more(tmp_path, monkeypatch):
+    monkeypatch.setattr(guesses, "statement_reads", lambda _, sent: "'a'" in sent["query"])
+    assert sorted(await at_once(tmp_path, [insert("a"), insert("b")], "lost_reply")) == [
+        False,
+        True,
+    ]
+
+
+async def at_once(folder, queries, *faults, **backend):
+    run = new_run(scenario(folder, *faults, **backend), folder)
+    await run.start()
+    async with run.client("") as client:
+        calls = (client.call("execute_query", {"query": each}) for each in queries)
+        replies = await asyncio.gather(*calls)
+    await run.finish()
+    return [each.ok for each in replies]
+
+
+@pytest.mark.parametrize(
+    ("said", "before", "after", "changed"),
+    [
+        ({"ignore": ("t.seen",)}, {"a": {"id": "a", "seen": 1}}, {"a": {"id": "a", "seen": 2}}, 0),
+        ({"ignore": ("t.seen",)}, {"a": {"id": "a", "n": 1}}, {"a": {"id": "a", "n": 2}}, 1),
+        ({"unordered": ("t",)}, [1, 2], [2, 1], 0),
+        ({"ordered": ("t",)}, [{"id": 1}, {"id": 2}], [{"id": 2}, {"id": 1}], 1),
+        ({}, [{"id": 1}, {"id": 2}], [{"id": 2}, {"id": 1}], 0),
+    ],
+)
+def test_a_call_wrote_if_grading_will_count_its_change(tmp_path, said, before, after, changed):
+    assert differs(replace(scenario(tmp_path), **said), {"t": before}, {"t": after}) == changed
