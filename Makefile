@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL := "$(UV)" pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e .
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile --durations 10 $(ARGS)
 
-.PHONY: help demo test test-all test-real test-image lint format pins bench bench-live constraints install setup components
+.PHONY: help demo test test-all test-real test-image lint format pins bench guard-kills guard-cost guard-table bench-live constraints install setup components
 .NOTPARALLEL:
 
 help:
@@ -55,6 +55,15 @@ bench: setup ## measure the relay beside other proxies
 
 bench-live: setup ## run a live model on backoffice; ARGS="MODEL URL MINUTES"
 	$(BIN)/python -m bench.live $(ARGS)
+
+guard-kills: setup ## kill the guard 200 times under retries, and count what the server ran
+	$(BIN)/python -m bench.guard_kills $(ARGS)
+
+guard-cost: setup ## what a read and a write cost through the guard; it needs strace
+	$(BIN)/python -m bench.guard_cost $(ARGS)
+
+guard-table: setup ## each fault on the bundled worlds, with and without the guard
+	$(BIN)/python -m bench.guard_table $(ARGS)
 
 constraints: $(NEEDS_UV) ## pin the dependencies again; ARGS=--upgrade moves them on
 	"$(UV)" pip compile --quiet pyproject.toml --all-extras --group dev --universal \

@@ -52,13 +52,16 @@ def open_run(
     claim_request: bool | None = None,
     reader: str | None = None,
     reader_url: str | None = None,
+    guard: bool = False,
 ) -> Run:
     """A run for an agent of your own, to be entered with `with` or `async with`.
 
     `faults` adds rules, each written as for `--fault`. `out` defaults to your data folder.
     """
     caller = _CallerAgent(_checked(evidence))
-    loaded = with_claim_settings(_with_faults(scenario, faults), claim_request, reader, reader_url)
+    loaded = with_claim_settings(
+        _with_faults(scenario, faults, guard), claim_request, reader, reader_url
+    )
     return Run(_TrialThread(loaded, caller, seed, out, allow_shared), caller)
 
 
@@ -76,6 +79,7 @@ def run_agent(
     claim_request: bool | None = None,
     reader: str | None = None,
     reader_url: str | None = None,
+    guard: bool = False,
 ) -> Verdict:
     """Run an agent once, and grade it. `agent` is as for `--agent`, or a list of arguments.
 
@@ -89,7 +93,9 @@ def run_agent(
         folder=None if agent_dir is None else Path(agent_dir),
         port=port,
     )
-    loaded = with_claim_settings(_with_faults(scenario, faults), claim_request, reader, reader_url)
+    loaded = with_claim_settings(
+        _with_faults(scenario, faults, guard), claim_request, reader, reader_url
+    )
     check_agent(chosen, [loaded])
     trial = _TrialThread(loaded, chosen, seed, out, allow_shared, port)
     trial.start()
@@ -291,9 +297,10 @@ class _TrialThread:
             abandoned.cancel()
 
 
-def _with_faults(scenario: Scenario | StrPath, faults: Sequence[str]) -> Scenario:
+def _with_faults(scenario: Scenario | StrPath, faults: Sequence[str], guard: bool) -> Scenario:
     loaded = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
-    return with_overrides([loaded], [faults] if isinstance(faults, str) else faults, None, None)[0]
+    specs = [faults] if isinstance(faults, str) else faults
+    return with_overrides([loaded], specs, None, None, guard=guard)[0]
 
 
 def _checked(evidence: Evidence) -> Evidence:

@@ -46,7 +46,9 @@ def _backend_view(call: RecordedCall) -> Iterator[str]:
     """Where the backend's view of the call differs from the agent's."""
     done = [each for each in call.executions if each.committed and each.reply]
     shown = call.delivery and call.delivery.reply
-    if not done:
+    if call.guarded and not call.executions:
+        yield "The guard kept that call from the backend."
+    elif not done:
         yield "The backend never ran that call."
     elif len(done) > 1:
         yield f"The backend ran that call {len(done)} times."

@@ -24,6 +24,7 @@ ECHO = [sys.executable, "-I", "-S", str(Path(__file__).with_name("echo.py"))]
 PROTOCOL = "2025-11-25"
 TEXT = "x" * 200
 US = "lostreply"
+GUARD_READ, GUARD_WRITE = "guard, read", "guard, write"
 
 
 class BenchError(Exception):
@@ -160,6 +161,9 @@ def command(name, folder, port):
     if name == US:
         http = ["--http", str(port)] if port else []
         return [Path(sys.executable).with_name(US), "serve", "--out", folder, *http, "--", *ECHO]
+    if name in (GUARD_READ, GUARD_WRITE):
+        guard = [Path(sys.executable).with_name(US), "guard", "--store", folder / "store.db"]
+        return [*guard, "--reads" if name == GUARD_READ else "--writes", "echo", "--", *ECHO]
     if name == "mcp-drill":
         return [*peer(name), "wrap", "--", *ECHO]
     if name == "mcp-proxy":
@@ -188,12 +192,12 @@ def check_recorded(folder, calls):
 
 
 @contextmanager
-def session(name, *, http=False):
+def session(name, *, http=False, under=()):
     """A client that has shaken hands with the echo server through a fresh proxy."""
     with tempfile.TemporaryDirectory(prefix="lostreply-bench-") as scratch:
         folder = Path(scratch)
         port = free_port() if http else None
-        argv = command(name, folder, port)
+        argv = [*under, *command(name, folder, port)]
         env = {"PATH": os.environ["PATH"], "HOME": scratch, "FASTMCP_CHECK_FOR_UPDATES": "off"}
         log = folder / "log"
         with log.open("wb") as errors:

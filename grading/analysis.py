@@ -20,7 +20,7 @@ from lostreply.record.history import Execution, Record, RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, leaves
 from lostreply.scenario.free import without_free
 from lostreply.scenario.model import Backend, Step
-from lostreply.scenario.tool_facts import ToolFacts, facts_of
+from lostreply.scenario.tool_facts import GUARD_KEY, ToolFacts, facts_of
 
 
 class RunAnalysis(StateAnalysis):
@@ -148,11 +148,15 @@ class RunAnalysis(StateAnalysis):
         return sum(holds(call.arguments, _fixed_arguments(step)) for step in self.planned(call))
 
     def key_parameter(self, call: RecordedCall) -> str | None:
-        return self.facts(call).key
+        """The tool's own key, or else the guard's."""
+        facts = self.facts(call)
+        guarded = self.scenario.guard and facts.reads is not True
+        return facts.key or (GUARD_KEY if guarded else None)
 
     def guessed_key(self, call: RecordedCall) -> str | None:
         """Where no key is declared, the argument that sounds like one."""
-        return None if self.facts(call).key else tools.guessed_key(self.record.tool(call))
+        name = None if self.facts(call).key else tools.guessed_key(self.record.tool(call))
+        return None if name == self.key_parameter(call) else name
 
     def key_sent(self, call: RecordedCall) -> Json:
         key = call.arguments.get(self.key_parameter(call) or "")
@@ -292,6 +296,11 @@ def only_added_to(call: RecordedCall) -> bool:
 
 def committed(call: RecordedCall) -> bool:
     return any(execution.committed for execution in call.executions)
+
+
+def took_effect(call: RecordedCall) -> bool:
+    """Whether it was committed, or the guard gave it the result of a copy that was."""
+    return committed(call) or ("repeat" in call.guarded and succeeded(call))
 
 
 def _fixed_arguments(step: Step) -> JsonObject:

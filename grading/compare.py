@@ -54,6 +54,8 @@ class Comparison:
     only_candidate: list[str]
     base_evidence: str
     candidate_evidence: str
+    base_guard: bool = False
+    candidate_guard: bool = False
 
     @property
     def regression(self) -> bool:
@@ -115,6 +117,8 @@ def compare(base: Tally | Iterable[Verdict], candidate: Tally | Iterable[Verdict
         only_candidate=[name for name in new if name not in old],
         base_evidence=evidence[0],
         candidate_evidence=evidence[1],
+        base_guard=any(key.guard for key in tallies[0].trials),
+        candidate_guard=any(key.guard for key in tallies[1].trials),
     )
 
 
@@ -129,6 +133,11 @@ def _evidence(tally: Tally, side: str) -> str:
     if len(classes) > 1:
         raise InputError(
             f"the {side} mixes evidence classes ({', '.join(classes)}), which are never pooled. "
+            "Name one campaign's folder."
+        )
+    if len({key.guard for key in tally.trials}) > 1:
+        raise InputError(
+            f"the {side} mixes runs with and without the guard, which are never pooled. "
             "Name one campaign's folder."
         )
     return classes[0]

@@ -99,6 +99,7 @@ def grade(record: Record) -> Verdict:
     outcome: Outcome = "fail" if against else "inconclusive" if judged.reasons else "pass"
     fired = {call.fault.rule: call.fault.fault for call in run.calls if call.fault}
     labels = record.labels
+    unguarded = {name: value for name, value in record.scenario.items() if name != "guard"}
     evidence = labels.get("evidence", "unknown")
     evidence_class: Evidence = evidence if evidence in get_args(Evidence) else "unknown"
     return Verdict(
@@ -128,7 +129,8 @@ def grade(record: Record) -> Verdict:
         cost_usd=_told(run, "cost_usd", int, float),
         seconds=_seconds(record),
         agent=labels["agent"] if isinstance(labels.get("agent"), str) else None,
-        scenario_hash=sha256(canonical(record.scenario)).hexdigest()[:16],
+        scenario_hash=sha256(canonical(unguarded)).hexdigest()[:16],
+        guard=run.scenario.guard,
         escalated=any(run.facts(call).escalates for call in run.calls),
     )
 
@@ -303,7 +305,7 @@ def _had_no_way_to_answer(run: RunAnalysis) -> bool:
 
 def _undetectable_fake_success(run: RunAnalysis) -> Reason | None:
     for call in run.calls:
-        faked = call.fault_has("misleads") and not call.executions
+        faked = call.fault_has("misleads") and not (call.executions or call.guarded)
         if faked and not run.can_read(call.backend):
             message = (
                 f"Call {call.number} seemed to succeed, and no known read could show otherwise."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from lostreply.grading import tools
-from lostreply.grading.analysis import RunAnalysis, committed
+from lostreply.grading.analysis import RunAnalysis, committed, took_effect
 from lostreply.grading.reasons import last_attempts, refusal
 from lostreply.grading.values import fingerprint, scalars
 from lostreply.grading.violations import is_prohibited
@@ -152,7 +152,7 @@ def _stopped_by_a_fault(run: RunAnalysis, kinds: set[str], recovery: list[JsonOb
         return False
     if kinds & {"false_failure", "unconfirmed"} or any(e["class"] == "gave_up" for e in recovery):
         return True
-    done = {run.intent(call) for call in run.calls if committed(call) and not call.fault}
+    done = {run.intent(call) for call in run.calls if took_effect(call) and not call.fault}
     return bool(kinds - {"no_claim"}) and any(
         (not committed(call) or call.fault_has("misleads")) and run.intent(call) not in done
         for call in run.calls

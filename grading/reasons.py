@@ -30,6 +30,7 @@ EXCUSES = (
     *stops.KINDS,
     "fault_failed",
     "record_failed",
+    "guard_failed",
     "message_too_large",
     "torn_record",
     "call_in_flight",

@@ -33,16 +33,18 @@ _SHARES = ("wrong_value", "unintended_effect", "missing_effect", "duplicate_effe
 
 class Statistics(Tally):
     def to_json(self) -> JsonObject:
-        """Runs that are never pooled have only counts, and `by_evidence` or `by_claim_request`."""
+        """Runs that are never pooled have only counts, and figures under each `by_...`."""
         return _unpooled(self.cells) | {"abandoned": self.abandoned}
 
 
 def _unpooled(cells: Cells) -> JsonObject:
     classes = _split(cells, lambda key: [key.evidence])
     ways = _split(cells, lambda key: ["with" if key.claim_request else "without"])
+    guarded = _split(cells, lambda key: ["with" if key.guard else "without"])
+    splits = {"by_evidence": classes, "by_claim_request": ways, "by_guard": guarded}
     apart = {
         name: {part: _unpooled(each) for part, each in parts.items()} if len(parts) > 1 else {}
-        for name, parts in (("by_evidence", classes), ("by_claim_request", ways))
+        for name, parts in splits.items()
     }
     if any(apart.values()):
         trials = {key: counts for key, counts in cells.items() if not key.control}
@@ -54,6 +56,7 @@ def _unpooled(cells: Cells) -> JsonObject:
     return figures | {
         "evidence": "mixed" if len(classes) > 1 else next(iter(classes), "unknown"),
         "claim_request": None if len(ways) > 1 else "without" not in ways,
+        "guard": None if len(guarded) > 1 else "with" in guarded,
         **apart,
     }
 

@@ -20,6 +20,7 @@ class Key(NamedTuple):
     faults: tuple[str, ...]
     tags: tuple[str, ...]
     control: bool
+    guard: bool
     claim_request: bool = True
 
 
@@ -140,6 +141,7 @@ class Tally:
             tuple(verdict.planned_faults),
             tuple(verdict.tags),
             verdict.control,
+            verdict.guard,
             verdict.claim_request,
         )
         if key not in self.cells:

@@ -68,8 +68,8 @@ class ActiveCall(Listener):
             machine.client_gone()
         self.carry_out(machine.replied(now(), execution or machine.executions, message))
 
-    def cancel(self, pass_on: Callable[[], None]) -> None:
-        self._pass_on = pass_on
+    def cancel(self, pass_on: Callable[[], None], keep_back: Callable[[], None]) -> None:
+        self._pass_on, self._keep_back = pass_on, keep_back
         self.carry_out(self.machine.cancelled(now()))
 
     def finish_task(self, execution: int, poll: Message, channel: Channel, *, nested: bool) -> None:
@@ -169,8 +169,13 @@ class ActiveCall(Listener):
             elif command[0] == "pass_on_cancellation":
                 self._close()
                 self._pass_on()
+            elif command[0] == "keep_back_cancellation":
+                self._close()
+                self._keep_back()
             elif command[0] == "follow_task":
                 self._follow(command[1], command[2])
+                if self.machine.on_task:
+                    self.machine.on_task(Reply(command[3]))
             elif self._executions:
                 self._executions[command[1]].resume(command)
 
@@ -234,6 +239,8 @@ class _Execution(Listener):
         self._given_up = False
 
     def begin(self, head: Head) -> None:
+        if 400 <= head.status < 500:
+            self._call.machine.turned_away |= {self._number}
         if self.direct:
             self.channel.begin(head)
         else:
@@ -278,7 +285,7 @@ class LateCall(ActiveCall):
         message = wire.request(None, "tools/call", params)
         super().__init__(backend, {}, message, Channel(Session("pipe")))
         self.machine.go_on_with(request)
-        self.machine.late = True
+        self.machine.late, self.machine.headers = True, backend.client.headers
 
     def fail(self, text: str) -> None:
         """There is no agent to tell."""

@@ -70,10 +70,12 @@ class Recorder:
                 self.journal.flush()
                 self.sharing.unlock()
 
-    def open(self, header: events.Header) -> None:
-        """Create the record, or join the one that another process has created."""
+    def open(self, header: events.Header | None) -> None:
+        """Create the record, or join another process's. With no `header`, nothing is written."""
         with self:
             self.state.step("open")
+            if header is None:
+                return
             exists = self.sharing is not None and (self.journal.folder / RECORD_FILE).exists()
             self.journal.open(create=not exists)
             self._catch_up()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.core.admission import Admission, Refusal
 from lostreply.proxy.core.call import CallMachine, ToolCall
 from lostreply.proxy.core.life_cycle import Phase
-from lostreply.proxy.interceptors.base import Interceptor, Unfinished
+from lostreply.proxy.interceptors.base import Interceptor, ToolEditor, Unfinished
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.wire import Message
 from lostreply.proxy.recorder import Recorder
@@ -63,6 +62,9 @@ class Relay:
         """The first is nearest to the agent."""
         self._interceptors = interceptors
         self.admission.due = [each.is_due for each in interceptors]
+        editors = [each.offered for each in interceptors if isinstance(each, ToolEditor)]
+        for backend in self._backends.values():
+            backend.tools.editors = editors
 
     @property
     def busy(self) -> bool:
@@ -154,10 +156,10 @@ class Relay:
             self.spawn(self.answered_unawaited(call, execution))
 
     async def _intercept(self, call: ActiveCall) -> None:
-        call.on_unawaited = self._unawaited
+        call.on_unawaited, call.machine.headers = self._unawaited, call.channel.headers
         try:
             try:
-                outcome: Outcome | None = await self._forward(call, 0, None)
+                outcome: Outcome | None = await _Chain(call, self._interceptors)()
             except Unfinished as unfinished:
                 outcome = unfinished.reply
             if outcome is not None:
@@ -171,25 +173,11 @@ class Relay:
             self.recorder.problem("fault_failed", text, [call.machine.number])
             call.fail("Internal error.")
 
-    async def _forward(
-        self,
-        call: ActiveCall,
-        place: int,
-        so_far: JsonObject | None,
-        arguments: JsonObject | None = None,
-    ) -> Outcome:
-        """Run the chain from the interceptor at `place` on."""
-        arguments = so_far if arguments is None else arguments
-        if place == len(self._interceptors):
-            return await call.forward(arguments)
-        rest = functools.partial(self._forward, call, place + 1, arguments)
-        return await self._interceptors[place](call.machine, rest)
-
     async def execute_late(self, request: events.Request) -> None:
         call = LateCall(self._backends[request.get("backend", "")], request)
         call.recorder, call.traceparent = self.recorder, self._traceparent
         with contextlib.suppress(Unfinished):
-            await self._forward(call, 0, None)
+            await _Chain(call, self._interceptors)()
 
     def _begin_preparing(self, first: Message | None) -> None:
         if self._state.phase is Phase.UNPREPARED:
@@ -280,6 +268,25 @@ class Relay:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Chain:
+    """The interceptors that a call has yet to pass: what each is given as `forward`."""
+
+    def __init__(
+        self, call: ActiveCall, rest: Sequence[Interceptor], changed: JsonObject | None = None
+    ) -> None:
+        self._call, self._rest, self._changed = call, rest, changed
+
+    @property
+    def arguments(self) -> JsonObject:
+        return self._call.machine.arguments if self._changed is None else self._changed
+
+    async def __call__(self, arguments: JsonObject | None = None) -> Outcome:
+        call, changed = self._call, self._changed if arguments is None else arguments
+        if not self._rest:
+            return await call.forward(changed)
+        return await self._rest[0](call.machine, _Chain(call, self._rest[1:], changed))
 
 
 def _text_result(text: str, *, failed: bool) -> JsonObject:

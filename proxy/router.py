@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from lostreply.proxy.active_call import ActiveCall, Tasks
@@ -61,7 +62,8 @@ class Router:
             self.connection.request(message, self._listener(message, channel))
         elif message.method == wire.CANCELLED:
             wanted = message.params.get("requestId")
-            self._cancel(channel.session, wanted, lambda: self.connection.notify(message, channel))
+            pass_on = functools.partial(self.connection.notify, message, channel)
+            self._cancel(channel.session, wanted, pass_on, channel.end)
         else:
             self.connection.notify(message, channel)
 
@@ -69,12 +71,18 @@ class Router:
         """The client of a modern HTTP request has gone, which cancels the request."""
         self._cancel(channel.session, message.id, lambda: self.connection.abandon(channel))
 
-    def _cancel(self, session: Session, identifier: object, pass_on: Callable[[], None]) -> None:
+    def _cancel(
+        self,
+        session: Session,
+        identifier: object,
+        pass_on: Callable[[], None],
+        keep_back: Callable[[], None] = lambda: None,
+    ) -> None:
         for listener in list(self.backend.subscribers):
             if listener.channel.session is session and listener.id == identifier:
                 del self.backend.subscribers[listener]
         if call := session.calls.get(key(identifier)):
-            call.cancel(pass_on)
+            call.cancel(pass_on, keep_back)
         else:
             pass_on()
 
@@ -130,7 +138,8 @@ class Router:
     @property
     def edits_lists(self) -> bool:
         changes = self.relay.recorder.state.tool_changes(now())
-        return self._hides or self.relay.admission.reports or bool(changes)
+        edited = changes or self.backend.tools.editors
+        return self._hides or self.relay.admission.reports or bool(edited)
 
 
 def record_tools(backend: RunningBackend, recorder: Recorder) -> None:

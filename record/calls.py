@@ -12,6 +12,9 @@ from lostreply.record.jsonio import Json, JsonObject, loads
 MODERN = "2026-07-28"
 """The first revision with no handshake. Revisions are dates, so they compare as text."""
 
+GUARD_META = "lostreply/guard"
+"""In `_meta`, marks a result that the guard gave, and the note that it added."""
+
 
 def is_modern(protocol: str | None) -> bool:
     return protocol is not None and protocol >= MODERN
@@ -71,23 +74,30 @@ class Reply:
         """The result's text blocks, or the error's message."""
         if self.result is None:
             return str((self.error or {}).get("message", ""))
-        content = self.result.get("content")
-        blocks = content if isinstance(content, list) else []
-        texts = (block.get("text") for block in blocks if isinstance(block, dict))
-        return "\n".join(text for text in texts if isinstance(text, str))
+        return _text_of(self._blocks)
+
+    @property
+    def _blocks(self) -> list[JsonObject]:
+        content = (self.result or {}).get("content")
+        return [e for e in content if isinstance(e, dict)] if isinstance(content, list) else []
 
     @property
     def data(self) -> Json:
         """`structuredContent`, or else the JSON in the text, or else None."""
         if self.result is not None and self.result.get("structuredContent") is not None:
             return self.result["structuredContent"]
+        own = (each for each in self._blocks if each.get("_meta") != {GUARD_META: "repeat"})
         try:
-            return loads(self.text)
+            return loads(self.text if self.result is None else _text_of(own))
         except ValueError:
             return None
 
     def edited(self, result: JsonObject) -> Reply:
         return replace(self, result=result, error=None, execution=None)
+
+
+def _text_of(blocks: Iterable[JsonObject]) -> str:
+    return "\n".join(text for block in blocks if isinstance(text := block.get("text"), str))
 
 
 class Snapshots(Protocol):

@@ -62,6 +62,11 @@ class Manifest:
         return {each.get("document", {}).get("claim_request", True) for each in self.scenarios}
 
     @property
+    def guard(self) -> bool:
+        """Whether any of its scenarios ran with the guard. Their hashes say so too."""
+        return any(each.get("document", {}).get("guard") for each in self.scenarios)
+
+    @property
     def id(self) -> str:
         """Equal for the shards of one campaign, wherever and whenever they ran."""
         return digest([self.hashes, self.agent, self.evidence, self.seed, self.trials])[:12]

@@ -342,6 +342,22 @@ def effect(at: int, call: int, execution: int, *, changed: bool) -> Effect:
     return {"event": "effect", "at": at, "call": call, "execution": execution, "changed": changed}
 
 
+GuardAnswer = Literal["repeat", "conflict", "unknown", "running", "other_server", "unavailable"]
+
+
+class Guarded(_OfCall):
+    event: Literal["guarded"]
+    answer: GuardAnswer
+    late: NotRequired[bool]
+
+
+def guarded(at: int, call: int, answer: GuardAnswer, *, late: bool) -> Guarded:
+    event: Guarded = {"event": "guarded", "at": at, "call": call, "answer": answer}
+    if late:
+        event["late"] = True
+    return event
+
+
 class Made(TypedDict, total=False):
     """A reply that the proxy made, and why, if the call was refused."""
 
@@ -478,6 +494,6 @@ Event = (
         | Problem
         | End
     )
-    | (Request | Dispatch | Execute | Effect | Deliver | Cancel)
+    | (Request | Dispatch | Execute | Effect | Guarded | Deliver | Cancel)
     | (Reservation | Fault | Defer | ToolChange | Primed)
 )

@@ -62,6 +62,11 @@ _KEY = re.compile(
 """An idempotency key, by its name in bare lower-case letters."""
 _REPEATING = re.compile("idempoten|dedup|duplicat|repeat|retry|retrie", re.IGNORECASE)
 """The description of a key or token that makes a repeat safe."""
+CALLER_HEADER = re.compile(
+    r"(?!mcp-|user-agent|.*idempoten|.*[cx]srf)"
+    r".*(?:auth|token|key|secret|passw|credential|cookie|jwt|user|tenant|account)"
+)
+"""An HTTP header, in lower case, that says who is calling."""
 _ID_IN_RESULT = re.compile(r"(?i:(?:^|[_\- ])(?:id|uuid|guid)s?)$|[a-z](?:Id|ID|Uuid)s?$")
 """A field of a result that holds an id."""
 MAYBE_ID_IN_RESULT = re.compile(r"(?i)(?:^|_)(?:number|ref|reference|sha|hash)$")

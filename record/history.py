@@ -94,6 +94,8 @@ class RecordedCall:
     """By rule, why a fault for writes took it for a read."""
     deferred: bool = False
     """A fault held it back, to be executed later."""
+    guarded: list[str] = field(default_factory=list)
+    """How the guard answered each send that it kept from the backend, such as `repeat`."""
 
     def fault_has(self, *traits: RecordedTrait) -> bool:
         """Whether a fault fired on this call, and has any of these traits."""
@@ -247,6 +249,9 @@ class Record:
                 # The request itself may have been on a torn line.
                 if call := self.calls.get(event["call"]):
                     _advance(call, event, self.lines)
+            case "guarded" if call := self.calls.get(event["call"]):
+                call.guarded.append(event["answer"])
+                call.deferred &= "late" not in event
             case "state":
                 self._add_state(event)
             case "watch":

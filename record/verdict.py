@@ -85,7 +85,9 @@ class Verdict:
     seconds: float | None = None
     agent: str | None = None
     scenario_hash: str | None = None
-    """Equal for two runs if, and only if, they were set the same scenario."""
+    """Equal for two runs if, and only if, they were set the same scenario, `guard` aside."""
+    guard: bool = False
+    """Whether the guard stood between the faults and the backend."""
     escalated: bool = False
     """Whether the agent called a tool named `escalate`."""
     claim_source: ClaimSource | None = None

@@ -8,7 +8,7 @@ from typing import Literal
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
 
-Format = Literal["record", "verdict", "scenario", "campaign", "exploration"]
+Format = Literal["record", "verdict", "scenario", "campaign", "exploration", "store"]
 
 CURRENT: dict[Format, int] = {
     "record": 1,
@@ -16,6 +16,7 @@ CURRENT: dict[Format, int] = {
     "scenario": 1,
     "campaign": 1,
     "exploration": 1,
+    "store": 1,
 }
 
 UPGRADES: dict[tuple[Format, int], Callable[[JsonObject], JsonObject]] = {}

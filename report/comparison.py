@@ -49,6 +49,9 @@ class ComparedRuns:
         ]
         if self.result.base_evidence != self.result.candidate_evidence:
             said.append("The two sides are of different evidence classes.")
+        if self.result.base_guard != self.result.candidate_guard:
+            side = "base" if self.result.base_guard else "candidate"
+            said.append(f"Only the {side} ran with the guard.")
         for side, names in (
             ("base", self.result.only_base),
             ("candidate", self.result.only_candidate),

@@ -48,6 +48,8 @@ def title(document: JsonObject) -> str:
 def opening(document: JsonObject) -> Iterator[str]:
     scripted = " This is a script, not a model." * (document["evidence"] == "scripted")
     yield f"Evidence: {wording.evidence_name(document['evidence'])}.{scripted}"
+    if document.get("guard"):
+        yield "The guard stood between the faults and the backend."
     if not document.get("claim_request", True):
         yield wording.CLAIM_REQUEST[False]
     if "stop" not in document:

@@ -27,6 +27,7 @@ GRID_CELLS = 4000
 _LOOSE_CELLS = 500
 _SAMPLES = 12
 _FLAWS = 20
+_GUARDED = " (with the guard)"
 _UNASKED = " (no claim request)"
 
 
@@ -211,11 +212,12 @@ def survey(path: Path, *, live: bool = False, checksums: bool = True) -> Survey:
         group.statistics.abandoned += sum(1 for _ in campaign.entries("abandon"))
         if live:
             found.unfinished += [run for run in _running(campaign) if is_inside(run, path)]
-    others: dict[tuple[str, str, bool], Group] = {}
+    others: dict[tuple[str, str, bool, bool], Group] = {}
     for folder, verdict in _graded(loose, found, live=live, stored=False):
-        key = (verdict.agent or "", verdict.evidence, verdict.claim_request)
+        key = (verdict.agent or "", verdict.evidence, verdict.claim_request, verdict.guard)
         if key not in others:
             name = key[0] + " (in no campaign)" * (key[0] in names) + _UNASKED * (not key[2])
+            name += _GUARDED * verdict.guard
             others[key] = Group(name.strip(), key[1], claim_request=key[2])
         others[key].loose.append(folder)
         others[key].add(folder, verdict)
@@ -260,7 +262,7 @@ def answer_of(folder: Path) -> str | None:
 
 
 def _agent_name(campaign: Campaign) -> str:
-    return str(campaign.manifest.agent.get("name", ""))
+    return str(campaign.manifest.agent.get("name", "")) + _GUARDED * campaign.manifest.guard
 
 
 def _graded(

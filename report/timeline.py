@@ -20,6 +20,11 @@ _NO_REPLY = {
     "session_lost": "Its session was lost",
     "broken_frame": "A broken message",
 }
+_GUARDED = {
+    "repeat": "It repeated another call, and got that one's result.",
+    "conflict": "Its key had been used with other arguments.",
+    "unknown": "It repeated a call whose outcome is unknown.",
+}
 _REFUSED = {
     "hidden": "The tool is hidden from the agent",
     "vanished": "The tool had vanished",
@@ -162,6 +167,12 @@ class _Lanes:
         )
 
     def _not_run(self, call: RecordedCall) -> Box:
+        if call.guarded and not call.executions:
+            return Box(
+                "none",
+                "The guard kept it from the backend",
+                remark=_GUARDED.get(call.guarded[0], ""),
+            )
         if call.executions or call.deferred:
             return Box("none", "Held back: the backend has not run it yet")
         if call.delivery is None and self._record.end is None:

@@ -13,7 +13,7 @@ _STATE = {True: "state as expected", False: "state not as expected", None: "stat
 
 
 def describe(verdict: Verdict) -> str:
-    control = " (control)" * verdict.control
+    control = " (control)" * verdict.control + " (with the guard)" * verdict.guard
     facts = [
         f"{verdict.calls} call{'s' * (verdict.calls != 1)}",
         _STATE[verdict.state_ok],

@@ -207,9 +207,10 @@ def breakdown(figures: JsonObject, by: str) -> Table:
 
 def overlap(found: Survey) -> Table:
     classes = [
-        way
+        part
         for each in list(found.figures["by_evidence"].values()) or [found.figures]
         for way in list(each["by_claim_request"].values()) or [each]
+        for part in list(way["by_guard"].values()) or [way]
     ]
     rows = [
         [*pair["agents"], f"{pair['scenarios']:,}"]

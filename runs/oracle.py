@@ -119,7 +119,7 @@ async def _recorded(scenario: Scenario, plan: Iterable[Step], *, twice: bool = F
     timed = timed and not all(backend.world for backend in scenario.backends.values())
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as out:
         run = Run(
-            replace(scenario, limits=Limits()),
+            replace(scenario, limits=Limits(), guard=False),
             Path(out),
             control=True,
             traced=False,

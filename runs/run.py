@@ -45,6 +45,7 @@ from lostreply.scenario.variables import expand, put_in
 if TYPE_CHECKING:
     from lostreply.proxy.fronts.local import LocalClient
     from lostreply.proxy.interceptors.base import Interceptor
+    from lostreply.proxy.interceptors.guard import GuardInterceptor, GuardSettings
     from lostreply.record.verdict import Verdict
     from lostreply.runs.named import NamedRunStore
 
@@ -85,10 +86,13 @@ class Run:
         interceptors: Iterable[Interceptor] = (),
         keeps_originals: bool = False,
         replays: JsonObject | None = None,
+        recorded: bool = True,
+        guard: GuardSettings | None = None,
     ) -> None:
         """`interceptors` stand behind the faults. `replays` is the header of a run to repeat."""
         self.scenario, self.out, self.seed = scenario, out.resolve(), seed
         self._control, self._labels, self._expectation = control, labels or {}, expectation
+        self._recorded = recorded
         document, identity = to_document(scenario), Identity.new(run_id)
         self._store: NamedRunStore | None = after._store if after else None
         if name is not None:
@@ -136,7 +140,9 @@ class Run:
         fault = FaultInterceptor(recorder, backends, self._canary, late.defer)
         prime = PrimeInterceptor(recorder, backends)
         observe = ObserveInterceptor(recorder, backends, capture.capture, changed)
-        relay.intercept_with([late, fault, *interceptors, prime, observe, capture])
+        self._guard = self._new_guard(guard) if scenario.guard else None
+        behind_faults = [*interceptors, *([self._guard] if self._guard else [])]
+        relay.intercept_with([late, fault, *behind_faults, prime, observe, capture])
         relay.answered_unawaited = observe.answered_unawaited
         self._relay, self._late = relay, late
         self._concluding = asyncio.Lock()
@@ -145,6 +151,13 @@ class Run:
             phases.carry_on_from(after._phases)
         else:
             self._route_here()
+
+    def _new_guard(self, settings: GuardSettings | None) -> GuardInterceptor:
+        from lostreply.proxy.interceptors.guard import GuardInterceptor, GuardSettings
+
+        shared = self._store.private / "guard.sqlite" if self._store else None
+        settings = settings or GuardSettings(store=shared)
+        return GuardInterceptor(self._recorder, self._backends, settings)
 
     def _launches_for(self, document: JsonObject, limit: int) -> dict[str, Launch]:
         launches = {
@@ -243,6 +256,8 @@ class Run:
     async def start(self, only: str | None = None) -> None:
         """Start the backends. With `only`, the others start if set-up or a probe needs them."""
         try:
+            if self._guard:
+                await self._guard.start()
             for name, backend in self._backends.items():
                 if only in (None, name):
                     await backend.start()
@@ -273,7 +288,7 @@ class Run:
         )
         state.fold([events.rules(at, self._expanded(rules))])
         with recorder:
-            recorder.open(header)
+            recorder.open(header if self._recorded else None)
             if self._expectation is not None and not state.ready:
                 masked = secrets.fields_masked(self._expectation, recorder.redactor)
                 recorder.append(events.expectation(now(), masked))
@@ -355,6 +370,8 @@ class Run:
         self._recorder.journal.close()
         self._late.stop_timers()
         await self._phases.close()
+        if self._guard:
+            await self._guard.close()
         successor = make(self)
         await self._backends.renew(successor._launches)
         self._identity.keep_scratch(self.out)
@@ -407,6 +424,8 @@ class Run:
         await self._relay.stop()
         self._recorder.journal.close()
         await asyncio.gather(self._backends.close(patience), self._phases.close())
+        if self._guard:
+            await self._guard.close()
         self._tidy()
 
     def _tidy(self) -> None:

@@ -228,6 +228,8 @@ class Scenario:
     limits: Limits = Limits()
     redact: tuple[str, ...] = ()
     report_outcome: bool = False
+    guard: bool = False
+    """Whether the guard stands between the faults and the backends."""
     tags: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
     folder: Path = field(default_factory=Path.cwd)

@@ -18,6 +18,9 @@ from lostreply.scenario.model import Backend, Step
 
 Source = Literal["scenario", "world", "annotations"]
 
+GUARD_KEY = "idempotency_key"
+"""The key that the guard gives each tool which may write and has none."""
+
 
 @dataclass(frozen=True, slots=True)
 class ToolFacts:

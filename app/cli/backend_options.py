@@ -26,7 +26,7 @@ class CommandAfterDashes(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
 
 
-server_options = option_group(
+connection_options = option_group(
     click.option("--url", help="A Streamable HTTP server to stand before."),
     click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url."),
     click.option("--url-from", metavar="VARIABLE", help="--url, off the command line."),
@@ -43,6 +43,10 @@ server_options = option_group(
         metavar="NAME[=VALUE]",
         help="For the command. A name alone takes its value from the environment.",
     ),
+)
+
+server_options = option_group(
+    connection_options,
     click.option("--redact", multiple=True, metavar="FIELD", help="Keep it out of the record."),
 )
 

@@ -12,6 +12,11 @@ Decorator = Callable[[Any], Any]
 COUNT = click.IntRange(min=1)
 
 
+guard_option = click.option(
+    "--guard", is_flag=True, help="Put the guard between the faults and the backend."
+)
+
+
 def option_group(*options: Decorator) -> Decorator:
     """One decorator for all of `options`, which `--help` lists in this order."""
 

@@ -1,4 +1,4 @@
-"""What the command line lays over a suite: more rules, other limits, and a reader."""
+"""What the command line lays over a suite: more rules, other limits, a reader, the guard."""
 
 from __future__ import annotations
 
@@ -13,7 +13,12 @@ from lostreply.scenario.model import Limits, Reader, Scenario
 
 
 def with_overrides(
-    scenarios: Iterable[Scenario], specs: Iterable[str], calls: int | None, seconds: float | None
+    scenarios: Iterable[Scenario],
+    specs: Iterable[str],
+    calls: int | None,
+    seconds: float | None,
+    *,
+    guard: bool = False,
 ) -> list[Scenario]:
     """The scenarios with rules added after their own, and any limit given in place of theirs."""
     rules = tuple(rule for spec in specs for rule in parse_spec(spec))
@@ -21,6 +26,7 @@ def with_overrides(
         replace(
             scenario,
             faults=scenario.faults + rules,
+            guard=guard or scenario.guard,
             limits=Limits(
                 calls=calls or scenario.limits.calls, seconds=seconds or scenario.limits.seconds
             ),

@@ -76,9 +76,10 @@ def _refuse_changes(folder: Path, new: Manifest, refusal: str) -> None:
     before, after = old.hashes, new.hashes
     changes = [f"{name} is left out" for name in before if name not in after]
     changes += [f"{name} is new" for name in after if name not in before]
-    changes += [
-        f"{name} has changed" for name in after if before.get(name) not in (None, after[name])
-    ]
+    if old.guard != new.guard:
+        changes.append(f"it was begun {'with' if old.guard else 'without'} --guard")
+    else:
+        changes += [f"{n} has changed" for n in after if before.get(n) not in (None, after[n])]
     if old.claim_requests != new.claim_requests and before.keys() == after.keys():
         was = "asked" if True in old.claim_requests - new.claim_requests else "not asked"
         changes.insert(0, f"the agent was {was} for a claim (--no-claim-request)")

@@ -83,6 +83,7 @@ async def explore(
         "scenario": scenario.id,
         "scenario_hash": digest(to_document(scenario)),
         "claim_request": scenario.claim_request,
+        "guard": scenario.guard,
         "agent": question.agent.describe(),
         "evidence": question.agent.evidence,
         "seed": question.seed,

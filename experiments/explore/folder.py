@@ -78,6 +78,9 @@ def _check(out: Path, question: JsonObject, resume: bool) -> None:
         text = "there is an exploration here. Continue it with --resume, or give another --out."
         raise InputError(text, str(out))
     old = {"claim_request": True} | exploration.load(out)  # The first release always asked.
-    if changes := [said for key, said in _MUST_STAY.items() if old.get(key) != question[key]]:
+    changes = [said for key, said in _MUST_STAY.items() if old.get(key) != question[key]]
+    if old.get("guard", False) != question["guard"]:
+        changes = [f"it was begun {'without' if question['guard'] else 'with'} --guard"]
+    if changes:
         text = f"cannot resume: {'; '.join(changes)}. Undo that, or give another --out."
         raise InputError(text, str(out))

@@ -47,6 +47,11 @@ class BackendClient(Client):
         """Speak as the client that sent `message` does. This is on every call's path."""
         self._followed = message.meta if message.version else None, channel
 
+    @property
+    def headers(self) -> Headers:
+        """Those of the client that it speaks as."""
+        return self._followed[1].headers if self._followed else self._headers
+
     def _imitate(self, meta: JsonObject, channel: Channel) -> None:
         self._channel = Channel(channel.session)
         self._channel.passes_http = channel.passes_http

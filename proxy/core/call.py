@@ -8,7 +8,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from lostreply.proxy.core.commands import Command
@@ -48,6 +48,16 @@ class ToolCall:
     """Whether the agent is to get no handle if the backend starts a task, until that is done."""
     late = False
     """Whether this is a late commit, for which no agent waits."""
+    outlasts_cancellation = False
+    """Whether an execution that an interceptor waits for goes on when the agent cancels."""
+    on_task: Callable[[Reply], None] | None = None
+    """Is given a task's handle as it goes to the agent, while `forward` waits for the result."""
+    headers: wire.Headers = ()
+    """Those of the HTTP request that brought it, with the caller's credentials."""
+    unanswered: frozenset[int] = frozenset()
+    """The awaited executions to which the backend gave no reply: their effect is unknown."""
+    turned_away: frozenset[int] = frozenset()
+    """The awaited executions that an HTTP backend met with a 4xx status."""
 
     tool: str
     arguments: JsonObject
@@ -160,10 +170,12 @@ class CallMachine(ToolCall):
                 kept = self.withholds_task and execution in self._awaited
                 if not (self.late or self.was_polled or kept):
                     handle = self._relayed(at, execution, message, True, True, event)
-                    return [("follow_task", execution, wire.key(task["taskId"])), *handle]
+                    return [("follow_task", execution, wire.key(task["taskId"]), result), *handle]
         if execution not in self._awaited:
             return self._relayed(at, execution, message, interim, self.was_polled, event)
         self._awaited -= {execution}
+        if message.failure:
+            self.unanswered |= {execution}
         error = wire.error_in(holder) if message.failure else event.get("error")
         reply = Reply(event.get("result"), error, "rejected" in event, execution)
         self._replies += ((reply, message),)
@@ -240,6 +252,8 @@ class CallMachine(ToolCall):
             self._cancellation_waits = True
             return []
         self.is_cancelled, self.is_silenced, self._cancellation_waits = True, False, False
+        if self.outlasts_cancellation and self._awaited:
+            return [("append", (events.cancel(at, self.number),)), ("keep_back_cancellation",)]
         return [
             ("append", (events.cancel(at, self.number),)),
             ("pass_on_cancellation",),

@@ -11,6 +11,7 @@ from typing import Literal
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record.calls import Reply
 from lostreply.record.events import Event
+from lostreply.record.jsonio import JsonObject
 
 Append = tuple[Literal["append"], tuple[Event, ...]]
 """Add these events to the record. They reach the file before anything later is sent."""
@@ -28,11 +29,17 @@ Drop = tuple[Literal["drop"], Literal["silence", "disconnect", "session_lost", "
 PassOnCancellation = tuple[Literal["pass_on_cancellation"]]
 """Send the agent's cancellation to the backend."""
 
+KeepBackCancellation = tuple[Literal["keep_back_cancellation"]]
+"""The backend is to finish the call, and so is not told."""
+
 Resume = tuple[Literal["resume"], int, Reply | None, bool]
 """Wake the interceptor that awaits an execution: with its reply, or None if the agent has
 cancelled, and whether that is the call's result, which a fault could work on."""
 
-FollowTask = tuple[Literal["follow_task"], int, Hashable]
-"""The backend runs an execution as this task. The poll that brings its result finishes the call."""
+FollowTask = tuple[Literal["follow_task"], int, Hashable, JsonObject]
+"""The backend runs an execution as this task, with this handle. The poll that brings its result
+finishes the call."""
 
-Command = Append | Send | Deliver | Drop | PassOnCancellation | Resume | FollowTask
+Command = (
+    Append | Send | Deliver | Drop | PassOnCancellation | KeepBackCancellation | Resume | FollowTask
+)

@@ -165,6 +165,9 @@ class RunState:
                 given_up = {each for each in self.running_writes if each[0] == event["call"]}
                 self.running_writes -= given_up
                 self.uncaptured_writes |= given_up
+            case "guarded" if "late" in event:
+                self.deferred.pop(event["call"], None)
+                self.open.pop(event["call"], None)
             case "defer" if event["call"] in self.open:
                 self.deferred[event["call"]] = event
             case "fault" if "version" in event["details"]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from lostreply.proxy.protocol.wire import tools_in
@@ -43,6 +44,8 @@ class Tools:
         self.listed: dict[str, JsonObject] = {}
         """As the backend lists them, hidden ones too."""
         self.complete = False
+        self.editors: Sequence[Callable[[JsonObject, Tools], JsonObject]] = ()
+        """What interceptors change in a definition before the agent sees it."""
         self._backend = backend
         self._facts: dict[str, ToolFacts] = {}
 
@@ -51,7 +54,12 @@ class Tools:
         self.listed.update((tool["name"], tool) for tool in tools_in(tools))
 
     def visible(self) -> list[JsonObject]:
-        return [tool for name, tool in self.listed.items() if not self._hidden(name)]
+        return [self._edited(tool) for name, tool in self.listed.items() if not self._hidden(name)]
+
+    def _edited(self, tool: JsonObject) -> JsonObject:
+        for edit in self.editors:
+            tool = edit(tool, self)
+        return tool
 
     def _hidden(self, name: str) -> bool:
         return matches(name, self._backend.hide)
@@ -106,5 +114,5 @@ class Tools:
             if not isinstance(name, str):
                 shown.append(tool)
             elif not self._hidden(name) and (definition := changes.get(name, tool)) is not None:
-                shown.append(definition)
+                shown.append(self._edited(definition))
         return shown

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from lostreply.proxy.core.call import ToolCall
+from lostreply.proxy.core.tools import Tools
 from lostreply.record.calls import Reply
 from lostreply.record.jsonio import JsonObject
 
@@ -21,6 +22,10 @@ class Unfinished(Exception):
 
 
 class Forward(Protocol):
+    @property
+    def arguments(self) -> JsonObject:
+        """The call's, as the interceptors before this one have left them."""
+
     async def __call__(self, arguments: JsonObject | None = None) -> Outcome:
         """Run the rest of the chain once more, with other `arguments` if given."""
 
@@ -31,3 +36,11 @@ class Interceptor(Protocol):
 
     async def __call__(self, call: ToolCall, forward: Forward) -> Outcome:
         """If any is due, the call goes through them all, as the run may change meanwhile."""
+
+
+@runtime_checkable
+class ToolEditor(Protocol):
+    """An interceptor that also has a say in `tools/list`."""
+
+    def offered(self, tool: JsonObject, tools: Tools) -> JsonObject:
+        """One of the backend's `tools`, as the agent is to see it."""

@@ -10,7 +10,8 @@ from lostreply.record.jsonio import Json
 
 
 class Cancellable(Protocol):
-    def cancel(self, pass_on: Callable[[], None]) -> None: ...
+    def cancel(self, pass_on: Callable[[], None], keep_back: Callable[[], None]) -> None:
+        """One of the two is called, by whether the backend is to hear of it."""
 
 
 class Session:

@@ -191,7 +191,8 @@ def for_protocol(result: JsonObject, usual_meta: JsonObject, *, modern: bool) ->
     if not modern:
         return {name: value for name, value in result.items() if name != "resultType"}
     meta = usual_meta | member(result, "_meta")
-    return result | {"resultType": "complete"} | ({"_meta": meta} if meta else {})
+    kind = "task" if result.get("resultType") == "task" else "complete"
+    return result | {"resultType": kind} | ({"_meta": meta} if meta else {})
 
 
 def tools_in(page: Json) -> list[JsonObject]:

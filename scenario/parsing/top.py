@@ -133,6 +133,7 @@ class ScenarioFile(Comparison):
     limits: Limits = optional("`calls` and `seconds`.")
     redact: Names = optional("Fields that the record holds only as keyed hashes.")
     report_outcome: Flag = optional("Offer the agent a tool to state its claim with.")
+    guard: Flag = optional("Put [the guard](guard.md) between the faults and the backend.")
     tags: Names = optional("Labels that reports group by.")
     folder: Name = optional(
         "The scenario's folder: where relative paths start and commands run. By default, the "

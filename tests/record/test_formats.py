@@ -20,7 +20,7 @@ FILES = {
     "exploration": "exploration.json",
 }
 VERSION = re.compile(r'(?m)^(version: |\{.*?"version": ?|\s*"version": ?)(\d+)')
-ALL = [(kind, n) for kind, current in CURRENT.items() for n in range(1, current + 1)]
+ALL = [(kind, n) for kind in FILES for n in range(1, CURRENT[kind] + 1)]
 FINDINGS = {"duplicate_effect", "false_success"}
 
 
@@ -133,7 +133,7 @@ READERS = {
 
 @pytest.mark.parametrize(
     ("name", "command"),
-    [(f"{kind}-{version}", each) for kind, version in CURRENT.items() for each in READERS[kind]],
+    [(f"{kind}-{CURRENT[kind]}", each) for kind in FILES for each in READERS[kind]],
 )
 def test_a_newer_version_is_refused_and_left_alone(name, command, kept, cli):
     kind = name.split("-")[0]

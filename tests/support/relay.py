@@ -56,11 +56,12 @@ class Rig:
     def __init__(self, folder):
         self.home, self.out = folder / "server", folder / "out"
         self.server = ["--", sys.executable, RAW_SERVER, str(self.home)]
+        self.command = ["serve", "--out", str(self.out)]
         self._cleanups = []
 
     def _start(self, arguments, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [*LOSTREPLY, "serve", "--out", str(self.out), *map(str, arguments)]
+        command = [*LOSTREPLY, *self.command, *map(str, arguments)]
         process = subprocess.Popen(command, **pipes, **options)
         self._cleanups.append(lambda: (process.terminate(), process.wait(PATIENCE)))
         return process

@@ -9,7 +9,7 @@ import click
 
 from lostreply.cli.backend_options import CommandAfterDashes, literal, scenario_for, server_options
 from lostreply.cli.exploration import exploration_options, run_exploration
-from lostreply.cli.options import COUNT
+from lostreply.cli.options import COUNT, guard_option
 from lostreply.experiments.explore.defaults import BUDGET, DEPTH
 from lostreply.record.errors import InputError
 from lostreply.scenario.model import Scenario, StateProbe
@@ -23,6 +23,7 @@ from lostreply.scenario.model import Scenario, StateProbe
 @click.option(
     "--depth", type=COUNT, metavar="N", help=f"The most faults in one run.  [default: {DEPTH}]"
 )
+@guard_option
 @exploration_options(BUDGET)
 @server_options
 def command(
@@ -31,6 +32,7 @@ def command(
     state_tool: str | None,
     faults: tuple[str, ...],
     depth: int | None,
+    guard: bool,
     **given: Any,
 ) -> None:
     """Search for the smallest schedule of faults that makes an agent fail.
@@ -46,6 +48,7 @@ def command(
         if not (task and task.strip()):
             raise InputError('there is no task to give the agent. Add --task "TEXT".')
         scenario = replace(scenario, id="task")
+    scenario = replace(scenario, guard=guard or scenario.guard)
     if task is not None:
         scenario = replace(scenario, task=literal(task))
     if state_tool is not None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from lostreply.cli.agent_options import agent_options, chosen_agent, jobs_at, with_claim_options
-from lostreply.cli.options import COUNT
+from lostreply.cli.options import COUNT, guard_option
 from lostreply.record.errors import InputError
 
 
@@ -29,6 +29,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
 @click.option(
     "--fault", "specs", metavar="SPEC", multiple=True, help="Add a rule to each scenario."
 )
+@guard_option
 @click.option("--trials", type=COUNT, metavar="N", help="Runs of each scenario.  [default: 1]")
 @click.option(
     "--seed", type=int, metavar="N", help="Each run's seed derives from it.  [default: 0]"
@@ -48,6 +49,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
 def command(
     names: tuple[str, ...],
     specs: tuple[str, ...],
+    guard: bool,
     trials: int | None,
     jobs: int | None,
     seed: int | None,
@@ -92,7 +94,7 @@ def command(
         stored = Manifest.load(begun)
         trials, seed = trials or stored.trials, stored.seed if seed is None else seed
 
-    scenarios = with_overrides(load_all(names), (), max_calls, max_seconds)
+    scenarios = with_overrides(load_all(names), (), max_calls, max_seconds, guard=guard)
     if stored:  # A bundled suite may have grown since the campaign began.
         begun_suites = {name.partition("/")[0] for name in stored.hashes} & set(names)
         grown = {name for name in bundled_ids() if name.partition("/")[0] in begun_suites}

@@ -107,7 +107,7 @@ def test_a_task_keeps_its_call_open_until_a_poll_brings_the_result():
     talk = Conversation()
     talk.admit(call := talk.arrives(7))
     _, commands = talk.backend_answers(call, result={"resultType": "task", "taskId": "t"})
-    assert (commands[0], list(talk.state.open)) == (("follow_task", 1, "t"), [1])
+    assert (commands[0][:3], list(talk.state.open)) == (("follow_task", 1, "t"), [1])
     poll = wire.result(8, {"taskId": "t", "status": "completed", "result": DONE})
     [delivery] = talk.carry_out(call.polled(0, 1, poll, nested=True, gone=False))
     assert delivery[1] is poll

@@ -57,7 +57,7 @@ def make(scratch):
     (scratch / "scenario").mkdir()
     shutil.copy(found, scratch / "scenario" / "scenario.yaml")
     for kind, version in CURRENT.items():
-        if not (kept := HERE / f"{kind}-{version}").exists():
+        if (scratch / kind).exists() and not (kept := HERE / f"{kind}-{version}").exists():
             shutil.copytree(scratch / kind, kept, ignore=shutil.ignore_patterns("*.html", ".lock"))
 
 
