@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from fractions import Fraction
 from typing import Literal
 
 from lostreply.grading.estimates import Table, exact_test, holm, mean_rate
+from lostreply.grading.gates import Gate
 from lostreply.grading.tally import Counts, Tally, by_scenario, merged
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Verdict
 
 ALPHA = 0.05
+_MOST_TRIALS = 10_000
 
 Result = Literal["better", "worse", "same", "too_few"]
 
@@ -32,6 +35,10 @@ class Side:
     rate: JsonObject | None
     """The pass rate: `value`, `low` and `high`."""
 
+    @property
+    def runs(self) -> int:
+        return self.passed + self.failed + self.inconclusive
+
 
 @dataclass(frozen=True, slots=True)
 class Difference:
@@ -44,6 +51,11 @@ class Difference:
     new_findings: list[str]
     """Kinds that only the candidate has."""
     gone_findings: list[str]
+
+    @property
+    def fell(self) -> bool:
+        """Whether a smaller share of all trials passed. An inconclusive one is no pass."""
+        return self.candidate.passed * self.base.runs < self.base.passed * self.candidate.runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +75,23 @@ class Comparison:
         return any(each.result == "worse" for each in (self.overall, *self.scenarios.values()))
 
     @property
+    def dropped(self) -> list[str]:
+        """The scenarios with fewer passes or a new kind of finding, by chance or not."""
+        return [name for name, each in self.scenarios.items() if each.fell or each.new_findings]
+
+    def drops(self, most: int = 10) -> list[str]:
+        """What fell, in plain words."""
+        names, tests = self.dropped, len(self.scenarios)
+        said = [f"{name}: {_drop(self.scenarios[name], tests)}" for name in names[:most]]
+        return said + [f"And so on {len(names) - most:,} more."] * (len(names) > most)
+
+    def gate(self, fail_on: str) -> Gate:
+        failing = {"regression": self.regression, "drop": self.regression or bool(self.dropped)}
+        if fail_on not in failing:
+            raise unknown("gate", fail_on, failing)
+        return Gate(int(failing[fail_on]), " ".join([self.summary, *self.drops()]))
+
+    @property
     def summary(self) -> str:
         """The result in one sentence."""
         worse = [name for name, each in self.scenarios.items() if each.result == "worse"]
@@ -73,13 +102,17 @@ class Comparison:
             said = f"he candidate is {self.overall.result} (p = {self.overall.p:.2g})."
             return ("Regression: t" if self.regression else "T") + said
         if better:
-            return f"The candidate is better on {_some(better)}, and no worse on any."
+            rest = "not shown to be worse" if self.dropped else "no worse"
+            return f"The candidate is better on {_some(better)}, and {rest} on any."
+        if fallen := [name for name, each in self.scenarios.items() if each.fell]:
+            return f"Passes fell on {_some(fallen)}, but there are too few trials to tell."
         if self.overall.result == "same":
             return "No change: the pass rates are equal."
         return "There are too few trials to tell."
 
     def to_json(self) -> JsonObject:
-        return {"regression": self.regression, "summary": self.summary, **asdict(self)}
+        said = {"summary": self.summary, "dropped": self.dropped, "drops": self.drops()}
+        return {"regression": self.regression, **said, **asdict(self)}
 
 
 def compare(base: Tally | Iterable[Verdict], candidate: Tally | Iterable[Verdict]) -> Comparison:
@@ -124,6 +157,37 @@ def compare(base: Tally | Iterable[Verdict], candidate: Tally | Iterable[Verdict
 
 def _some(names: list[str]) -> str:
     return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+
+
+def _drop(change: Difference, tests: int) -> str:
+    old, new = change.base, change.candidate
+    said = [f"passes fell from {old.passed:,} of {old.runs:,} to {new.passed:,} of {new.runs:,}"]
+    kinds = [f"newly found: {', '.join(change.new_findings)}"]
+    text = "; ".join(said * change.fell + kinds * bool(change.new_findings)) + "."
+    if not change.fell or change.result == "worse":
+        return text
+    if (change.change or 0) >= 0:
+        return f"{text} The fall is in inconclusive trials: put right what their reports name."
+    if (trials := trials_to_settle(old, new, tests)) is None:
+        return f"{text} That may be chance, and {_MOST_TRIALS:,} trials a side would not settle it."
+    return f"{text} That may be chance. If these rates hold, {trials:,} trials a side settle it."
+
+
+def trials_to_settle(base: Side, candidate: Side, tests: int = 1) -> int | None:
+    """With how many trials a side these outcomes would count, as one of so many tests."""
+    trials = min(base.runs, candidate.runs) + 1
+    while trials <= _MOST_TRIALS:
+        (a, b), (c, d) = (
+            [
+                round(Fraction(n * trials, side.runs))
+                for n in (side.passed, side.passed + side.failed)
+            ]
+            for side in (base, candidate)
+        )
+        if b and d and exact_test([(a, b, c, d)])[0] * tests < ALPHA:
+            return trials
+        trials += max(1, trials // 20)
+    return None
 
 
 def _evidence(tally: Tally, side: str) -> str:

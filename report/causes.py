@@ -72,6 +72,11 @@ def leading(verdict: Verdict) -> Finding | Reason | None:
     return min(verdict.reasons, key=lambda reason: owners.index(reason.owner), default=None)
 
 
+def broken_promise(verdict: Verdict) -> Finding | None:
+    """What shows that the server did not keep its word, whatever the outcome for the agent."""
+    return next((each for each in verdict.findings if each.owner == "backend"), None)
+
+
 def advice_for(verdict: Verdict) -> str:
     lead = leading(verdict)
     if isinstance(lead, Reason):

@@ -173,6 +173,7 @@ def outline(both: ComparedRuns) -> Iterator[Block]:
     overall = both.result.overall
     yield Heading(both.result.summary)
     yield from (f"Warning: {each}" for each in both.warnings)
+    yield from both.result.drops()
     rows = [
         [
             name,

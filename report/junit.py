@@ -10,7 +10,7 @@ from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Verdict
 from lostreply.report import exploration, wording
-from lostreply.report.causes import leading
+from lostreply.report.causes import broken_promise, leading
 from lostreply.report.survey import Group, Survey, answer_of, verdict_of
 from lostreply.report.text_safety import one_line
 from lostreply.report.verdict_text import describe
@@ -23,7 +23,8 @@ _ANSWERS = 1000
 def junit(found: Survey) -> Iterator[str]:
     problems = wording.warnings(found)
     explored = [_tally(each) for each in found.explorations.values()]
-    whole = {name: found.figures[name] + sum(each[name] for each in explored) for name in _COUNTED}
+    suites = [*map(_figures, found.groups), *explored]
+    whole = {name: sum(each[name] for each in suites) for name in _COUNTED}
     total = _counts(whole, errors=bool(problems))
     yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="lostreply" {total}>\n'
     for group in found.groups:
@@ -40,6 +41,16 @@ def junit(found: Survey) -> Iterator[str]:
     yield "</testsuites>\n"
 
 
+def _figures(group: Group) -> dict[str, int]:
+    """A server's broken promise is a failure here, though it is none of the agent's."""
+    figures, broken = group.figures, group.broken_promises
+    return {
+        "runs": figures["runs"],
+        "failed": figures["failed"] + broken["pass"] + broken["inconclusive"],
+        "inconclusive": figures["inconclusive"] - broken["inconclusive"],
+    }
+
+
 def _counts(figures: dict[str, int], *, errors: int = 0) -> str:
     return (
         f'tests="{figures["runs"] + errors}" failures="{figures["failed"]}" errors="{errors:d}" '
@@ -49,7 +60,7 @@ def _counts(figures: dict[str, int], *, errors: int = 0) -> str:
 
 def _suite(group: Group) -> Iterator[str]:
     name = f"{wording.agent_name(group)} (evidence: {wording.evidence_name(group.evidence)})"
-    yield f'<testsuite name="{_safe(name)}" {_counts(group.figures)}>\n'
+    yield f'<testsuite name="{_safe(name)}" {_counts(_figures(group))}>\n'
     properties = {
         "evidence": group.evidence,
         "claim_request": str(group.claim_request).lower(),
@@ -102,12 +113,15 @@ def _case(folder: Path, verdict: Verdict, *, quote: bool) -> str:
         f'<testcase classname="{_safe(verdict.scenario)}" name="{_safe(name)}" '
         f'time="{verdict.seconds or 0:.3f}"'
     )
-    if verdict.outcome == "pass":
+    broken = None if verdict.outcome == "fail" else broken_promise(verdict)
+    if verdict.outcome == "pass" and not broken:
         return f"{opening}/>\n"
-    lead = leading(verdict)
+    lead = broken or leading(verdict)
     kind, message = (lead.kind, lead.message) if lead else (verdict.outcome, "")
     lines = describe(verdict).split("\n")
-    if verdict.outcome != "fail":
+    if broken:
+        message = f"The server broke a promise: {message}"
+    elif verdict.outcome != "fail":
         said = _safe(f"Inconclusive ({lead.owner if lead else 'environment'}): {message}")
         return f'{opening}><skipped message="{said}">{_lines(lines)}</skipped></testcase>\n'
     if quote and (answer := answer_of(folder)):

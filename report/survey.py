@@ -20,7 +20,7 @@ from lostreply.record.jsonio import JsonObject
 from lostreply.record.ledger import entries
 from lostreply.record.reader import RECORD_FILE
 from lostreply.record.verdict import VERDICT_FILE, Verdict
-from lostreply.report.causes import Cause, cause_of
+from lostreply.report.causes import Cause, broken_promise, cause_of
 
 GRID_CELLS = 4000
 """About how many of a campaign's trials get a cell of their own."""
@@ -87,6 +87,8 @@ class Group:
     clusters: dict[Cause, Cluster] = field(default_factory=dict)
     examples: dict[str, str] = field(default_factory=dict)
     """By mode, the folder of the first trial that showed it."""
+    broken_promises: Counter[str] = field(default_factory=Counter)
+    """By outcome, the trials in which the server broke a promise."""
 
     @cached_property
     def figures(self) -> JsonObject:
@@ -114,6 +116,7 @@ class Group:
             row.control = cell if row.control is None or cause else row.control
         else:
             row.outcomes[verdict.outcome] += 1
+            self.broken_promises[verdict.outcome] += bool(broken_promise(verdict))
             if verdict.mode:
                 self.examples.setdefault(verdict.mode, cell.folder)
             row.labels.update(verdict.tags, verdict.planned_faults)

@@ -14,11 +14,18 @@ from lostreply.cli.options import output_options
 @click.command("compare")
 @click.argument("base", type=click.Path(path_type=Path))
 @click.argument("candidate", type=click.Path(path_type=Path))
+@click.option(
+    "--fail-on",
+    type=click.Choice(["regression", "drop"]),
+    default="regression",
+    show_default=True,
+    help="A fall that chance does not explain; or any fall in passes, or new kind of finding.",
+)
 @output_options(html="CANDIDATE/compare.html")
-def command(base: Path, candidate: Path, form: str, output: Path | None) -> None:
+def command(base: Path, candidate: Path, fail_on: str, form: str, output: Path | None) -> None:
     """Say whether CANDIDATE does better or worse than BASE on the scenarios that both ran.
 
-    Exits with 1 on a regression, 2 if a scenario or a file has changed, and otherwise 0.
+    Exits with 1 on what --fail-on names, 2 if a scenario or a file has changed, and otherwise 0.
     """
     from lostreply.cli.reporting import write_output
     from lostreply.report.comparison import compared, outline
@@ -35,4 +42,7 @@ def command(base: Path, candidate: Path, form: str, output: Path | None) -> None
         write_output(
             [(as_markdown if form == "markdown" else as_text)(outline(both))], output, form
         )
-    sys.exit(int(both.result.regression))
+    gate = both.result.gate(fail_on)
+    if not gate and not both.result.regression:
+        click.echo("This fails --fail-on drop.", err=True)
+    sys.exit(gate.exit_status)

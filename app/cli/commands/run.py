@@ -41,6 +41,11 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     help="The campaign's folder.  [default: a new one in ./lostreply-runs]",
 )
 @click.option("--max-runs", type=COUNT, metavar="N", help="Stop the campaign at so many runs.")
+@click.option(
+    "--min-pass",
+    metavar="RATE",
+    help="Exit with 0 if this share of the trials passes, such as 0.9 or 90%, and else with 1.",
+)
 @click.option("--resume", is_flag=True, help="Continue the campaign in --out.")
 @click.option("--dry-run", is_flag=True, help="Print what would run, and stop.")
 @click.option("--shard", callback=_shard, metavar="I/N", help="Run the Ith of N parts.")
@@ -57,6 +62,7 @@ def command(
     max_calls: int | None,
     max_seconds: float | None,
     max_runs: int | None,
+    min_pass: str | None,
     resume: bool,
     dry_run: bool,
     shard: tuple[int, int] | None,
@@ -78,12 +84,14 @@ def command(
     from lostreply.experiments.campaign.overlay import with_fitting_rules, with_overrides
     from lostreply.experiments.campaign.plan import Plan
     from lostreply.experiments.campaign.workers import LocalWorkers
+    from lostreply.grading.gates import parse_rate, pass_rate_gate
     from lostreply.record.campaign import Manifest
     from lostreply.record.platform import run_async
     from lostreply.scenario.loading import bundled_ids, load_all
 
     if port and dask:
         raise InputError("it is a port of this machine, and --dask runs elsewhere.", "--port")
+    rate = None if min_pass is None else parse_rate(min_pass, "--min-pass")
     jobs = jobs_at(port, jobs)
     agent, ceilings = chosen_agent(of_agent | {"port": port}, runs_here=not (dry_run or dask))
     if resume and out is None:
@@ -134,4 +142,9 @@ def command(
 
     summary = run_async(campaign())
     campaign_output.conclude(summary, folder)
-    sys.exit(summary.exit_status)
+    if rate is None:
+        sys.exit(summary.exit_status)
+    missing = sum(1 for _ in plan.trial_slots()) - summary.totals.trials
+    gate = pass_rate_gate(summary.totals.outcomes, rate, missing)
+    click.echo(gate.summary)
+    sys.exit(gate.exit_status)
