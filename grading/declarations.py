@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from lostreply.grading import state
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.demands import Demand, demands
-from lostreply.grading.patterns import UNSURE, uses
+from lostreply.grading.patterns import CREATED, UNSURE, uses
 from lostreply.grading.state import Effect
 from lostreply.grading.values import assign, holds, misfits
 from lostreply.record.jsonio import Json, JsonObject
@@ -23,7 +23,7 @@ def notes(run: RunAnalysis) -> Iterator[str]:
     record, scenario = run.record, run.scenario
     if unsure := _unsure(run):
         yield (
-            "The oracle could not be run twice, so it is not known whether the backend generates "
+            f"{_why_unsure(run)}, so it is not known whether the backend generates "
             f"{', '.join(unsure)}. List those that it does under `ignore`."
         )
     for number, step in enumerate(scenario.oracle, 1):
@@ -94,6 +94,13 @@ def _unsure(run: RunAnalysis) -> list[str]:
     return list(dict.fromkeys(at for name, row in rows for at, _ in uses(row, UNSURE, name)))
 
 
+def _why_unsure(run: RunAnalysis) -> str:
+    unsure = [each[UNSURE] for _, each in uses(run.record.expectation, UNSURE)]
+    if unsure and all(any(uses(each, CREATED)) for each in unsure):
+        return "In the oracle's runs a number kept step with another new row's id"
+    return "The oracle could not be run twice"
+
+
 def doubts(run: RunAnalysis) -> Iterator[Reason]:
     """A value that is not the oracle's, where one run of it cannot say if that is wrong."""
     if run.expect is None or not run.state_final or not _unsure(run):
@@ -109,8 +116,8 @@ def doubts(run: RunAnalysis) -> Iterator[Reason]:
         yield Reason(
             "oracle_ran_once",
             "environment",
-            f"The run differs from the oracle in {', '.join(names or _unsure(run))}. The oracle "
-            "could not be run twice, so it is not known whether the backend generates that.",
+            f"The run differs from the oracle in {', '.join(names or _unsure(run))}. "
+            f"{_why_unsure(run)}, so it is not known whether the backend generates that.",
             "If it does, list it under `ignore`. If not, write `expect` out.",
         )
 

@@ -10,6 +10,7 @@ from lostreply.grading.analysis import RunAnalysis, calls_of, executions_of
 from lostreply.grading.attribution import RowChange
 from lostreply.grading.demands import Demand
 from lostreply.grading.duplicates import duplicate, repeats
+from lostreply.grading.patterns import UNSURE, operator
 from lostreply.grading.state import Effect
 from lostreply.grading.values import (
     CHANGED,
@@ -242,7 +243,18 @@ def _surplus_rows(
             copied = set(twins)
             left = [each for each in left if each not in copied]
             alike = [e for d, e in met.items() if _concerns(d, effect) and _same_demand(d, demand)]
-            yield _duplicate_rows(run, [*alike, *twins], len(alike)), copied
+            rows = [*alike, *twins]
+            marked = sum(_may_be_cancelled(run, each, demand) for each in rows) >= len(twins)
+            yield (
+                _duplicate_rows(run, rows, len(alike), undone="unknown" if marked else "no"),
+                copied,
+            )
+
+
+def _may_be_cancelled(run: RunAnalysis, row: Effect, demand: Demand) -> bool:
+    """Whether the agent changed a value that the row was made with, and `expect` is unsure of."""
+    updates = (change.effect.fields for change in run.history([row]) if change.executions)
+    return any(operator(demand.written.get(name)) == UNSURE for each in updates for name in each)
 
 
 def _same_demand(one: Demand, other: Demand) -> bool:

@@ -11,9 +11,7 @@ from lostreply.grading import clock, tables, texts
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.generated import Arguments, Counters, partners
 from lostreply.grading.patterns import (
-    CLOCK,
     CREATED,
-    DAY,
     ENTRY,
     EXISTING,
     LIKE,
@@ -22,9 +20,9 @@ from lostreply.grading.patterns import (
     UNSURE,
     VALUES,
     WHERE,
-    ZONE,
 )
 from lostreply.grading.state import KEY, PARENT, Effect
+from lostreply.grading.times import Times
 from lostreply.grading.values import (
     ANY,
     CHANGED,
@@ -90,10 +88,10 @@ class _Derivation:
 
     def __init__(self, runs: list[RunAnalysis], *, once: bool, zone: int) -> None:
         self._run, self._other, *doubled = runs
-        self._once, self._zone = once, zone
+        self._once = once
         self._sent = Arguments(self._run)
         self._counters = Counters(self._run, next(iter(doubled), None), self._sent)
-        self._periods = [clock.Period.of(run.record) for run in runs[:2]]
+        self._times = Times(self._run.record, self._other.record, self._sent, zone)
         theirs = Arguments(self._other).free
         self._free = [(value, theirs.get(at, value)) for at, value in self._sent.free.items()]
         self._partner = dict(self._paired_effects())
@@ -148,7 +146,7 @@ class _Derivation:
     def _is_stable(self, ours: Json, theirs: Json) -> bool:
         if self._once and any(each.setup for each in self._run.scenario.backends.values()):
             return ours is not None and all(map(self._sent.dictates, scalars(ours)))
-        moving = (_is_redacted(leaf) or self._time(leaf, leaf) for leaf in leaves(ours))
+        moving = (_is_redacted(leaf) or self._times.pattern(leaf, leaf) for leaf in leaves(ours))
         return same(ours, theirs) and not any(moving)
 
     def _update(self, effect: Effect, other: Effect) -> JsonObject:
@@ -163,7 +161,11 @@ class _Derivation:
                 wanted[name] = CHANGED
         # A clock that shows only minutes may have stood still for the oracle.
         for name, value in effect.row.items():
-            if name not in wanted and self._is_now(value) and not (clock.seconds(value) or 0) % 60:
+            if (
+                name not in wanted
+                and self._times.is_now(value)
+                and not (clock.seconds(value) or 0) % 60
+            ):
                 wanted[name] = ANY
         return wanted
 
@@ -221,8 +223,8 @@ class _Derivation:
         if not is_own and (reference := self._reference(effect, at, ours, theirs)):
             return reference
         if ours == theirs and (is_own or self._counters.counted(at, ours, effect)):
-            return ANY
-        pattern = self._time(ours, theirs)
+            return self._possible_reference(effect, at, homes) or ANY
+        pattern = self._times.pattern(ours, theirs)
         if pattern:
             return pattern
         if isinstance(ours, str) and isinstance(theirs, str):
@@ -234,8 +236,10 @@ class _Derivation:
 
     def _text(self, effect: Effect, at: str, ours: str, theirs: str) -> Json:
         known = dict(self._inside(effect, at, ours, theirs))
-        words = self._periods[0].date_words(self._zone)
-        parts = texts.pattern_parts((ours, theirs), known, self._time, self._sent.dictates, words)
+        words = self._times.date_words()
+        parts = texts.pattern_parts(
+            (ours, theirs), known, self._times.pattern, self._sent.dictates, words
+        )
         literal = [part for part in parts if isinstance(part, str)]
         if len(literal) == len(parts):
             return ours
@@ -286,7 +290,11 @@ class _Derivation:
             at = f"{effect.collection}.{name}"
             ours, theirs = effect.row[name], self._partner[effect].row.get(name)
             pair = str(ours), str(theirs)
-            if self._is_free(at, ours, theirs) or self._time(ours, theirs) or _is_redacted(ours):
+            if (
+                self._is_free(at, ours, theirs)
+                or self._times.pattern(ours, theirs)
+                or _is_redacted(ours)
+            ):
                 continue
             if ours != theirs:
                 word = len(pair[0].split()) == 1 and (not plain or len(pair[0]) > 3)
@@ -324,6 +332,30 @@ class _Derivation:
         certain = sources and holders <= passed
         return self._created(sources or homes, also=None if certain else ours)
 
+    def _possible_reference(self, effect: Effect, at: str, homes: list[tuple[Effect, str]]) -> Json:
+        """A row's second counter that keeps step with an earlier row's id may be a copy of it."""
+        name, born = at.removeprefix(f"{effect.collection}."), _born(self._run, effect)
+        ids = [(home, field) for home, field in homes if field in self._own_id(home)]
+        sources = [
+            (home, field)
+            for home, field in (
+                ids if (effect, name) in homes and (effect, name) not in ids else ()
+            )
+            if home.collection != effect.collection
+            and _born(self._run, home) < born
+            and self._counters.in_step(at, f"{home.collection}.{field}")
+        ]
+        # It may as well repeat the id of its own row.
+        own = [(home, field) for home, field in ids if home is effect]
+        return {UNSURE: self._created(sources + own)} if sources else None
+
+    def _own_id(self, effect: Effect) -> list[str]:
+        """The row's key, or else its first generated field."""
+        if effect.key:
+            return list(effect.key)
+        cells = effect.row.items()
+        return [n for n, v in cells if (effect, n) in self._ids.get((str(v), str(v)), ())][:1]
+
     def _created(self, homes: list[tuple[Effect, str]], also: Json = None) -> Json:
         options: list[Json] = [] if also is None else [also]
         for home, name in homes:
@@ -345,7 +377,11 @@ class _Derivation:
                 key = self._run.layout.key(path, ours[i]) or {}
                 for name, a in ours[i].items():
                     b = theirs[j].get(name)
-                    if type(a) not in (str, int) or self._is_stable(a, b) or self._time(a, b):
+                    if (
+                        type(a) not in (str, int)
+                        or self._is_stable(a, b)
+                        or self._times.pattern(a, b)
+                    ):
                         continue
                     place = path, name, ours[i], theirs[j]
                     if name in key and not (self._once and isinstance(a, int)):
@@ -357,42 +393,6 @@ class _Derivation:
     @cached_property
     def _seeded(self) -> set[Hashable]:
         return scalars(self._run.record.initial_state)
-
-    # The clock
-
-    def _is_now(self, value: Json) -> bool:
-        moment = clock.seconds(value)
-        near = moment and any(self._periods[0].has(moment - zone) for zone in (0, self._zone))
-        return bool(near) and not self._sent.dictates(value)
-
-    def _time(self, ours: Json, theirs: Json) -> Json:
-        """The pattern for a time or a date that follows the clock, or may. Otherwise None."""
-        first, second = self._periods
-        if (a := clock.seconds(ours)) is not None and (b := clock.seconds(theirs)) is not None:
-            ahead = 0 if first.has(a) else 60 * round((a - (first.start + first.end) / 2) / 60)
-            if a == b and self._is_now(ours):
-                return {CLOCK: ahead} if a % 60 else {ONE_OF: [ours, {CLOCK: ahead}]}
-            follows = first.has(a - ahead) and second.has(b - ahead)
-            if a != b and follows and (self._is_now(ours) or abs(b - a) >= 0.9):
-                return {CLOCK: ahead}
-            if a == b and isinstance(ours, str) and (on := self._date(ours[:10], ours[:10])):
-                return {TEXT: [on, ours[10:]]}
-        return self._date(ours, theirs)
-
-    def _date(self, ours: Json, theirs: Json) -> Json:
-        """Two runs on one day cannot tell a fixed date from one that is counted from today."""
-        day = clock.day(ours)
-        if day is None or clock.day(theirs) is None or self._sent.spells(ours):
-            return None
-        ahead = {zone: day - self._periods[0].days(zone)[0] for zone in (0, self._zone)}
-        if ours in self._seed_text and 0 not in ahead.values():
-            return None
-        moved = ({DAY: days} | ({ZONE: zone} if zone else {}) for zone, days in ahead.items())
-        return {ONE_OF: [ours, *moved]}
-
-    @cached_property
-    def _seed_text(self) -> str:
-        return "\n".join(each for each in self._seeded if isinstance(each, str))
 
 
 def _born(run: RunAnalysis, effect: Effect) -> int:

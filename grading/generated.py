@@ -150,6 +150,10 @@ class Counters:
     def moves(self, column: str) -> bool:
         return not set(self._twice.get(column, ())) <= set(self._once.get(column, ()))
 
+    def in_step(self, column: str, other: str) -> bool:
+        """Whether `column` moved on, and only to values that `other` got too."""
+        return self.moves(column) and set(self._twice[column]) <= set(self._twice.get(other, ()))
+
     def counted(self, column: str, value: Json, effect: Effect) -> bool:
         """Whether the backend chose `value` to tell this row from others."""
         if value not in self._once.get(column, ()) or clock.day(value) is not None:

@@ -317,3 +317,30 @@ def test_ignored_fields_are_left_out_and_a_dictated_key_is_kept():
 def test_it_needs_a_state():
     with pytest.raises(InputError, match="`state` probe"):
         derive(Story(None).add().end().record)
+
+
+@pytest.mark.parametrize("key", ["id", "nr"])
+def test_a_reference_that_the_backend_fills_in_is_not_free(key):
+    def extra(backend, row):
+        if "head" in row:
+            backend.latest = row[key]
+            return {}
+        return {"of": 77 if "astray" in row else backend.latest}
+
+    head, line = step("a", head="h"), step("b", line="l")
+    trial = Trial([head, line], extra, ids="int", key=key)
+
+    def verdict(*plan):
+        return grade(trial.play(plan, NOON + 9, expect=trial.expect))
+
+    assert verdict(head, step("drop", which=1), head, line).outcome == "pass"
+    astray = verdict(head, step("b", line="l", astray=True))
+    assert astray.outcome == "inconclusive" and "b.of" in astray.reasons[0].message
+
+
+@pytest.mark.parametrize(("mark", "outcome"), [("status", "inconclusive"), ("colour", "fail")])
+def test_a_copy_may_be_cancelled_in_a_value_that_one_run_left_unsure(mark, outcome):
+    story = Story(expect={"created": {"notes": [{"text": "hello", "status": {"$unsure": "open"}}]}})
+    for _ in range(2):
+        story.call("add_note", {"text": "hello"}, story.adding(text="hello", status="open"))
+    assert story.update("N-2", **{mark: "storniert"}).verdict().outcome == outcome
