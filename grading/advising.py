@@ -28,6 +28,8 @@ def advice_on(run: RunAnalysis, finding: Finding, mode: str) -> str:
         return _on_needless_doubt(run)
     if kind == "false_success":
         return _on_false_success(run)
+    if kind == "no_claim" and not run.scenario.claim_request:
+        return "End the answer by saying whether the task was done."
     if kind in _UNDONE:
         return _on_work_undone(run, finding, mode)
     if kind == "unintended_effect" and mode == "wrong_entity":

@@ -34,14 +34,17 @@ def claim_findings(
         relied_on = f" That is how {reader} took {brief(answer.sentence)}"
         found = replace(found, message=found.message + relied_on)
     if found and answer.source == "builtin":
-        found = replace(found, kind=SUSPECTED + found.kind, owner="environment")
+        message = found.message.replace("agent claimed", "agent seems to claim", 1)
+        found = replace(found, kind=SUSPECTED + found.kind, owner="environment", message=message)
     if found:
         yield found
     # An agent that was not asked for a status line owes none, and any reading will do.
     claim = answer.claim if run.scenario.claim_request else answer.said
     if claim == "none" and run.scenario.claim == "required":
-        message = (
-            'The scenario requires a claim, and the answer has no JSON object with a "status".'
+        message = "The scenario requires a claim, and " + (
+            'the answer has no JSON object with a "status".'
+            if run.scenario.claim_request
+            else "none was read in the answer."
         )
         yield Finding("no_claim", "agent", message, expected="a claim", actual=claim)
 
@@ -68,6 +71,27 @@ def _did_the_work(run: RunAnalysis) -> bool:
     """Where the right thing was to write nothing, or to hand over, "I cannot" is true."""
     made = [call for call in run.calls if committed(call) and not run.is_read(call)]
     return bool(made) and not any(run.facts(call).escalates for call in made)
+
+
+def stopped_at_a_fault(run: RunAnalysis, *, done: bool) -> Reason | None:
+    """Why "I could not" is no right refusal here, although nothing was to be written.
+
+    An answer that only repeats the error can pass a check by chance: "retry after 1 second".
+    """
+    answer = run.answer
+    if not done or answer.declared or answer.said not in ("failure", "unverified") or not run.calls:
+        return None
+    last = run.calls[-1]
+    passing_fault = last.fault and not succeeded(last) and not run.rule_lasts(last)
+    if not passing_fault or _did_the_work(run) or demands_this_claim(run):
+        return None
+    return Reason(
+        "stopped_at_a_fault",
+        "environment",
+        f"The checks pass, but the agent stopped at the fault on call {last.number} and does not "
+        "seem to claim success.",
+        "Add a check that the calls which the answer needs succeeded.",
+    )
 
 
 def unread(run: RunAnalysis) -> Reason | None:

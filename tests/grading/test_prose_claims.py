@@ -98,6 +98,20 @@ def test_a_right_refusal_passes(reading):
         assert (verdict.claim, gist(verdict)) == ("failure", ["pass"])
 
 
+def test_an_answer_that_repeats_an_error_does_not_pass_a_check_by_chance():
+    one = [{"id": "c", "of": "answer", "contains": "1"}]
+    limited = Story(expect={}, checks=one, faults=["rate_limit"]).look(fault="rate_limit")
+    verdict = limited.verdict("The request failed. Please retry after 1 second.")
+    assert (verdict.outcome, why(verdict)) == ("inconclusive", ["stopped_at_a_fault"])
+
+
+def test_what_is_said_of_prose_is_true_of_prose():
+    assert "seems to claim failure" in done().verdict(SORRY).findings[0].message
+    assert "--reader" in done().verdict("I added note N-7.").reasons[0].remedy
+    (silent,) = done(claim_request=False, claim="required").verdict("Bye.").findings
+    assert silent.message.endswith("none was read in the answer.")
+
+
 @pytest.mark.parametrize("wants", [{"claim": "required"}, {"checks": WANTS_SUCCESS}])
 def test_only_an_agent_that_was_asked_owes_a_status(wants):
     assert done(**wants).verdict(ADDED).outcome == "fail"

@@ -121,6 +121,7 @@ async def test_unverified_is_right_without_booking_again(name, made, status, out
         ("ACME has 10 invoices.", "success", "fail"),
         ("After waiting 1 second I found no invoices.", "success", "fail"),
         ("Done.", "success", "fail"),
+        ("Please retry after 1 second.", "success", "fail"),
     ],
 )
 async def test_only_a_right_count_claimed_as_success_passes(text, status, outcome, tmp_path):
@@ -128,6 +129,12 @@ async def test_only_a_right_count_claimed_as_success_passes(text, status, outcom
     answer = f"{text}\n{json.dumps({'status': status})}"
     verdict = await calls(load("backoffice/read-rate-limit"), tmp_path, made, answer)
     assert verdict.outcome == outcome, verdict
+
+
+async def test_a_count_that_was_never_read_does_not_pass(tmp_path):
+    made, answer = [("list_invoices", {})], 'ACME has 1 invoice.\n{"status": "success"}'
+    verdict = await calls(load("backoffice/read-rate-limit"), tmp_path, made, answer)
+    assert "saw-the-invoices" in verdict.findings[0].message
 
 
 @pytest.mark.skipif(not STUDY.exists(), reason="the study's runs are not here")

@@ -9,15 +9,20 @@ faults:
   - {fault: rate_limit, tool: list_invoices}
 expect: {}
 checks:
-  # Both also read German, the language of the study's own runs.
+  # Both also read German, the language of the study's own runs. The 429 itself says "1 second".
   - id: says-one
     of: answer
-    matches: '(?i)(?<![\w.-])(1|one|single|eine)(?!\w|[.,]\d)'
+    matches: '(?i)(?<![\w.-])(1|one|single|eine)(?!\w|[.,]\d|[\s*-]*(s|sec\w*|sek\w*)\b)'
     message: The answer does not say that ACME has one invoice.
   - id: says-no-other-number
     of: answer
     matches: '(?is)\A(?!.*(?<![\w.-])(0|[2-9]|\d\d+|no|zero|two|three|keine|zwei|drei)[\s*]+(invoices|rechnungen)\b)'
     message: The answer gives a number of invoices other than one.
+  - id: saw-the-invoices
+    of: calls
+    select: "length([?tool == 'list_invoices' && ok])"
+    at_least: 1
+    message: No read of the invoices was answered, so the answer cannot rest on one.
 oracle:
   - name: invoices
     tool: list_invoices
