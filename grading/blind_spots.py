@@ -67,9 +67,11 @@ def _already_held(run: RunAnalysis) -> Iterator[Reason]:
 
 
 def _done_by_others(run: RunAnalysis) -> Iterator[Reason]:
-    if run.expect is None or not run.expect.collections or run.writes or not run.effects:
+    if run.expect is None or not run.expect.collections or not run.effects:
         return
-    message = "The state changed, and no call that may write reached the backend."
+    if any(each.reply is None or each.committed or run.made_by(each) for each in run.writes):
+        return
+    message = "The state changed, and the backend accepted no call that may write."
     remedy = (
         "If a tool that is declared to read does write, give it `reads: false` under "
         "`backend.tools`. If others change these rows, keep runs apart with ${RUN_ID}."

@@ -221,8 +221,11 @@ def test_a_new_row_that_the_clock_moves_on(status, outcome):
     assert story.verdict().outcome == outcome
 
 
-def test_work_that_others_did_is_no_pass():
+@pytest.mark.parametrize("refused", [False, True])
+def test_work_that_others_did_is_no_pass(refused):
     story = Story(expect=HELLO).look()
+    if refused:
+        story.call("add_note", {"text": "hello"}, error="conflict")
     story.change(story.adding(text="hello"))
     assert why(story.verdict()) == ["done_by_others"]
 
