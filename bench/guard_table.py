@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import sys
 import tempfile
+import uuid
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,7 +40,8 @@ def reworded(arguments, attempt, steps, tool):
 
 
 def newly_keyed(arguments, attempt, steps, tool):
-    return arguments | {GUARD_KEY: f"attempt-{attempt}"}
+    own = (step.key for step in steps if step.tool == tool and step.key)
+    return arguments | {next(own, GUARD_KEY): uuid.uuid4().hex}
 
 
 @dataclass(frozen=True)
