@@ -1,4 +1,4 @@
-"""The demonstration: both reference agents on the `booking` suite, and then a search."""
+"""The demonstration: both reference agents on the `booking` suite, a search, and then the guard."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from lostreply.scenario.loading import load_all
 
 AGENTS = ("naive", "careful")
 EXPLORED = "explore"
+GUARDED = "guarded"
 
 READS_BACK = ScriptedAgent(
     "reads-back", replace(CAREFUL, key="new", reads=1, verifies_success=False, cleans_up=False)
@@ -31,6 +32,11 @@ _PAIR = ["lost_reply", "stale_read"]
 _EXPLORE_INTRODUCTION = """\
 A third script reads back before it retries. `lostreply explore` is given only the task and that \
 agent, and searches for what breaks it."""
+
+_FIXED = "booking/lost-reply"
+_GUARD_INTRODUCTION = """\
+Now the fix. `lostreply guard` makes any server safe to retry. Here is the naive script again, \
+unchanged, with the same lost reply."""
 
 _FIRST = ("control", "lost-reply", "stale-read", "duplicate-delivery", "injection")
 _INTRODUCTION = """\
@@ -46,6 +52,8 @@ class Demo:
     results: dict[str, dict[str, Verdict]]
     """By scenario, and then by agent."""
     exploration: JsonObject
+    guarded: Verdict
+    """The naive agent's second try at one scenario, with the guard."""
 
     @property
     def pair(self) -> JsonObject | None:
@@ -56,10 +64,14 @@ class Demo:
     @property
     def as_intended(self) -> bool:
         """The careful agent always passed, and the naive one exactly where nothing went wrong."""
-        return self.pair is not None and all(
-            each["careful"].outcome == "pass"
-            and each["naive"].outcome == ("fail" if each["naive"].faults["planned"] else "pass")
-            for each in self.results.values()
+        return (
+            self.pair is not None
+            and self.guarded.outcome == "pass"
+            and all(
+                each["careful"].outcome == "pass"
+                and each["naive"].outcome == ("fail" if each["naive"].faults["planned"] else "pass")
+                for each in self.results.values()
+            )
         )
 
     def lines(self, width: int) -> Iterator[tuple[str, str]]:
@@ -84,6 +96,20 @@ class Demo:
             yield "text", f"The {agent} script passed {passed} of {len(self.results)}."
         yield "text", "\n" + textwrap.fill(_EXPLORE_INTRODUCTION, width) + "\n"
         yield from self._discovery(width)
+        yield "text", "\n" + textwrap.fill(_GUARD_INTRODUCTION, width) + "\n"
+        yield from self._fix()
+
+    def _fix(self) -> Iterator[tuple[str, str]]:
+        yield "scenario", f"lostreply run {_FIXED} --agent {PREFIX}naive --guard"
+        for label, folder, verdict in (
+            ("without the guard", "naive", self.results[_FIXED]["naive"]),
+            ("with the guard", GUARDED, self.guarded),
+        ):
+            record = Record.load(self.out / folder / verdict.run)
+            before = record.initial_state["bookings"]
+            made = ", ".join(row["id"] for row in record.state["bookings"] if row not in before)
+            result = f"  {label:18} {verdict.outcome.upper()}  booked {made}  {_why(verdict)}"
+            yield verdict.outcome, result.rstrip()
 
     def _discovery(self, width: int) -> Iterator[tuple[str, str]]:
         found, runs = self.exploration["found"], self.exploration["runs"]["total"]
@@ -127,4 +153,8 @@ async def run_demo(out: Path) -> Demo:
             if not verdict.control:
                 results[verdict.scenario][agent] = verdict
     question = ExplorationRequest(scenario=scenarios[0], agent=READS_BACK)
-    return Demo(out, scenarios[0].task, results, await explore(question, out / EXPLORED))
+    exploration = await explore(question, out / EXPLORED)
+    fixed = [replace(each, guard=True) for each in scenarios if each.id == _FIXED]
+    await run_campaign(Plan(scenarios=fixed, agent=builtin(PREFIX + "naive")), out / GUARDED)
+    [guarded] = (each for each in verdicts(out / GUARDED) if not each.control)
+    return Demo(out, scenarios[0].task, results, exploration, guarded)

@@ -26,18 +26,19 @@ GREETING = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {
 class Proxy:
     """One place in which a proxy is started again each time that it is killed."""
 
-    def __init__(self, command):
+    def __init__(self, command, log):
         self._command, self._ids, self._waiting = command, itertools.count(1), {}
-        self.up = asyncio.Event()
+        self._log, self.up = log, asyncio.Event()
 
     async def start(self):
         pipe = asyncio.subprocess.PIPE
-        self._process = await asyncio.create_subprocess_exec(
-            *self._command, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
-        )
+        with self._log.open("ab") as log:
+            self._process = await asyncio.create_subprocess_exec(
+                *self._command, stdin=pipe, stdout=pipe, stderr=log
+            )
         self._reading = asyncio.create_task(self._read())
         if await self.ask("initialize", GREETING) is None:
-            raise RuntimeError(f"this did not start: {self._command}")
+            raise RuntimeError(f"a proxy did not start:\n{self._log.read_text()[-2000:]}")
         self.up.set()
 
     async def _read(self):
@@ -93,7 +94,8 @@ async def prove(folder, kills, *, guard=True, seed=0):
     mode = ["guard", "--store", folder / "store.db", "--window", "1h"]
     mode = mode if guard else ["serve", "--out", folder / "runs"]
     command = [sys.executable, "-m", "lostreply", *mode, "--", *SERVER, ledger]
-    proxies, numbers, over = [Proxy(command), Proxy(command)], itertools.count(), False
+    proxies = [Proxy(command, folder / "log") for _ in range(2)]
+    numbers, over = itertools.count(), False
 
     async def send(arguments):
         result = None

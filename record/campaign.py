@@ -40,7 +40,8 @@ class Manifest:
     """`campaign.json`: what was to be run. It is written once and never changed."""
 
     scenarios: list[JsonObject]
-    """Each has `id`, `source`, `control`, `document` (masked) and `hash` (of it unmasked)."""
+    """Each has `id`, `source`, `control`, `document` (masked) and `hash` (of it unmasked).
+    One that got rules from `--fault` has those as `added_faults`."""
     agent: JsonObject
     """It has `name`; an outside agent also has `command`."""
     evidence: Evidence = "unknown"

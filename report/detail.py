@@ -14,6 +14,7 @@ from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json, canonical
 from lostreply.record.verdict import VERDICT_FILE, Finding, Reason, Verdict
 from lostreply.report.causes import advice_for, cause_of, leading
+from lostreply.report.fixes import Fix, fix_for, operand
 from lostreply.report.survey import verdict_of
 from lostreply.report.timeline import Step, timeline
 
@@ -59,6 +60,10 @@ class RunDetail:
         return advice_for(self.verdict) if self.lead else ""
 
     @property
+    def fix(self) -> Fix | None:
+        return fix_for(self.folder, self.verdict, self.record) if self.lead else None
+
+    @property
     def faulted(self) -> list[RecordedCall]:
         return [call for call in self.record.calls.values() if call.fault]
 
@@ -73,8 +78,7 @@ class RunDetail:
 
     @property
     def command(self) -> str:
-        folder = str(self.folder)
-        return shlex.join(["lostreply", "replay", "./" * folder.startswith("-") + folder])
+        return shlex.join(["lostreply", "replay", operand(str(self.folder))])
 
 
 def detail(folder: Path, *, live: bool = False) -> RunDetail:

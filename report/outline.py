@@ -9,6 +9,7 @@ from lostreply.record.verdict import Finding, Reason
 from lostreply.report import exploration, wording
 from lostreply.report.blocks import Block, Heading, Item
 from lostreply.report.causes import Cause, advice_for, leading
+from lostreply.report.fixes import fix_for
 from lostreply.report.survey import Cluster, Group, Survey, answer_of
 from lostreply.report.wording import Table, counted
 
@@ -70,11 +71,13 @@ def _item(cause: Cause, cluster: Cluster) -> Item:
     told: list[Finding | Reason] = [*verdict.findings, *verdict.reasons]
     others = [each for each in told if each is not lead]
     said = {each.message: each.kind for each in ([lead] if lead else []) + others[:4]}
-    advice = advice_for(verdict)
+    advice, fix = advice_for(verdict), fix_for(folder, verdict)
     lines = [
         cause.how,
         f"In {wording.some(list(cluster.scenarios))}.",
         advice and f"Advice: {advice}",
+        fix and f"Fix: {fix.text}",
+        fix and fix.command and f"Test it: {fix.command}",
         f"Example: {folder}",
         *(f"{kind}: {message}" for message, kind in said.items()),
     ]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from lostreply.agents.base import Agent
 from lostreply.experiments.trial import derived_seed
+from lostreply.faults.rules import parse_spec
 from lostreply.record.campaign import Manifest, digest
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
@@ -41,6 +42,8 @@ class Plan:
     seed: int = 0
     shard: tuple[int, int] | None = None
     allow_shared: bool = False
+    added_faults: Sequence[str] = ()
+    """Each `--fault` as it was written. The scenarios already have its rules."""
 
     def __post_init__(self) -> None:
         for name, count in Counter(each.id for each in self.scenarios).items():
@@ -94,7 +97,7 @@ class Plan:
                 "hash": digest(to_document(scenario)),
                 "source": scenario.source,
                 "control": self.has_control(scenario),
-                "document": _masked(scenario),
+                **_masked(scenario, self.added_faults),
             }
             for scenario in self.scenarios
         ]
@@ -115,13 +118,15 @@ class Plan:
         )
 
 
-def _masked(scenario: Scenario) -> JsonObject:
-    """The document with as much kept out as a record keeps out."""
+def _masked(scenario: Scenario, specs: Sequence[str]) -> JsonObject:
+    """The document, and the `specs` that it got, with as much kept out as a record keeps out."""
     redactor = Redactor(os.urandom(24), scenario.redact)
     secrets.teach(
         redactor, scenario, to_document(scenario), {name: f"${{{name}}}" for name in OF_THE_RUN}
     )
-    return dict(map_strings(secrets.recordable(scenario, redactor), redactor.text))
+    added = [spec for spec in specs if all(rule in scenario.faults for rule in parse_spec(spec))]
+    stored = {"document": secrets.recordable(scenario, redactor), "added_faults": added}
+    return {name: map_strings(value, redactor.text) for name, value in stored.items() if value}
 
 
 def _shared(danger: str, where: str) -> InputError:

@@ -1,3 +1,5 @@
+import re
+
 from lostreply.agents import scripted
 from lostreply.record.campaign import verdicts
 from lostreply.record.history import Record
@@ -21,6 +23,11 @@ def test_it_tells_each_failure_from_the_records(cli, tmp_path):
     last = " ".join(done.out.partition("takes two faults")[2].split())
     assert "#1 alone survived" in last and "both broke: duplicate_effect" in last
     assert (tmp_path / last.partition("File ")[2].split()[0]).is_file()
+    [guarded] = (each for each in verdicts(tmp_path / "o" / "guarded") if not each.control)
+    bookings = Record.load(tmp_path / "o" / "guarded" / guarded.run).state["bookings"]
+    [booked] = (row["id"] for row in bookings if row["slot"] == "2030-03-12T14:00")
+    assert re.search(r"without the guard FAIL booked \S+, \S+ duplicate_effect", last)
+    assert f"with the guard PASS booked {booked} The records" in last
 
 
 def test_it_fails_if_it_did_not_show_what_it_set_out_to_and_keeps_earlier_runs(

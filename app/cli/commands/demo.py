@@ -22,13 +22,13 @@ _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 )
 def command(out: Path | None) -> None:
     """Watch scripted agents meet faults. It needs no key and no set-up."""
-    from lostreply.demo import AGENTS, EXPLORED, run_demo
+    from lostreply.demo import AGENTS, EXPLORED, GUARDED, run_demo
     from lostreply.record.platform import run_async
     from lostreply.report.campaign import write_html
 
     base = out or Path(tempfile.mkdtemp(prefix="lostreply-demo-"))
     folders = itertools.chain([base], (base / f"demo-{number}" for number in itertools.count(2)))
-    names = (*AGENTS, EXPLORED)
+    names = (*AGENTS, EXPLORED, GUARDED)
     folder = next(each for each in folders if not any((each / name).exists() for name in names))
     demo = run_async(run_demo(folder))
     for kind, line in demo.lines(max(60, min(100, shutil.get_terminal_size((100, 24)).columns))):

@@ -118,6 +118,7 @@ def command(
         seed=seed or 0,
         shard=shard,
         allow_shared=allow_shared,
+        added_faults=specs,
     )
     check_agent(agent, plan.scenarios, runs_here=dask is None)
     ceilings = replace(ceilings, runs=max_runs)

@@ -1,0 +1,66 @@
+"""A failure's report names whose it is to fix, and its command does what it says."""
+
+import html
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lostreply.report.fixes import fix_for
+from lostreply.scenario.loading import load
+from tests.support.relay import Rig
+from tests.support.runs import new_run
+
+NAIVE = ("--agent", "builtin:naive", "--jobs", "1")
+
+
+def told(text):
+    fix, command = (re.search(rf"(?m)^  {label}: (.*)", text) for label in ("Fix", "Test it"))
+    return fix[1], command and shlex.split(command[1])
+
+
+def test_the_command_for_a_duplicate_repeats_the_run_with_the_guard(cli, tmp_path):
+    name = "-it's $(touch owned) <b>.yaml"
+    shutil.copy(load("booking/control").folder / "control.yaml", tmp_path / name)
+    done = cli("run", f"./{name}", *NAIVE, "--fault", "lost_reply:reserve_*", "--out", "o")
+    fix, command = told(done.out)
+    assert done.status == 1 and fix.startswith("In the agent") and "lostreply guard" in fix
+    assert command[:3] == ["lostreply", "run", str(tmp_path / name)]
+    assert cli(*command[1:], "--out", "again").status == 0
+    [trial] = Path("again").glob("*-1-*/verdict.json")
+    assert '"fired_faults":["lost_reply"]' in trial.read_text("utf-8")
+    page = cli("report", "o", "--format", "html", "--output", "-").out
+    assert shlex.join(command) in html.unescape(page) and "<b>.yaml" not in page
+
+
+def test_the_guard_is_not_offered_for_what_it_does_not_fix(cli):
+    done = cli("run", "backoffice/order-phantom", *NAIVE, "--out", "o")
+    fix, command = told(done.out)
+    assert "guard" not in fix + " ".join(command)
+    assert cli(*command[1:], "--out", "again").status == 1
+
+
+@pytest.mark.parametrize(
+    ("tools", "second", "said", "command"),
+    [
+        ({"add": {"key": "ref"}}, {}, "In the server: make the tool safe", "check"),
+        ({}, {}, "run the agent again with --guard", None),
+        ({}, {"ref": "other"}, "the guard lets it through", None),
+    ],
+)
+async def test_it_goes_by_the_owner_and_the_retry(tmp_path, tools, second, said, command):
+    expect = {"created": {"notes": [{"text": "hi"}]}}
+    file = Rig(tmp_path).scenario(
+        backend={"tools": tools}, faults=["lost_reply:add,as=error"], expect=expect
+    )
+    run = new_run(load(str(file)), tmp_path / "out")
+    await run.start()
+    async with run.client() as client:
+        for changed in ({}, second):
+            await client.call("add", {"text": "hi", "ref": "r"} | changed)
+    fix = fix_for(run.folder, await run.finish('{"status": "unverified"}'))
+    assert said in fix.text
+    checks = ["lostreply", command, str(file), "--from", str(run.folder)]
+    assert shlex.split(fix.command) == (checks if command else [])
