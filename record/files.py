@@ -10,6 +10,9 @@ from typing import BinaryIO
 
 from lostreply.record.errors import InputError
 
+WORK_PREFIX = ".agent-work-"
+"""How the name starts of the temporary folder that an agent works in."""
+
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
     with replacing(path, mode) as file:

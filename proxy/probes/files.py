@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from lostreply.proxy.probes.errors import ProbeError
+from lostreply.record.files import WORK_PREFIX
 from lostreply.record.jsonio import JsonObject
 
 _LARGEST_TEXT = 1_000_000
@@ -34,10 +35,10 @@ def _walk(folder: Path) -> Iterator[Path]:
     while pending:
         with contextlib.suppress(FileNotFoundError), os.scandir(pending.pop()) as entries:
             for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(Path(entry.path))
-                else:
+                if not entry.is_dir(follow_symlinks=False):
                     yield Path(entry.path)
+                elif not entry.name.startswith(WORK_PREFIX):
+                    pending.append(Path(entry.path))
 
 
 def _content(path: Path) -> JsonObject | None:

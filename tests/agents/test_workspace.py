@@ -2,12 +2,14 @@
 
 import shlex
 import shutil
+import subprocess
 import sys
 
 import pytest
 
 from lostreply import grade_run, run_agent
 from lostreply.agents.workspace import workspace
+from lostreply.proxy.probes import files
 from lostreply.record.errors import InputError
 from tests.support.campaigns import OUTSIDE_AGENT, kinds, outside, record_of
 
@@ -75,8 +77,49 @@ def test_what_cannot_be_moved_back_stays_where_it_is(project, capsys):
         (folder / "tests" / "notes").write_text("kept")
         shutil.rmtree(project / "tests")
     assert (folder / "tests" / "notes").read_text() == "kept"
-    assert str(folder.parent) in capsys.readouterr().err
-    shutil.rmtree(folder.parent)
+    assert str(folder.parents[2]) in capsys.readouterr().err
+    shutil.rmtree(folder.parents[2])
+
+
+def test_a_backup_by_renaming_keeps_what_the_file_held(project):
+    for name in ("log", "log.1", "out/result"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text(f"old {name}")
+    with workspace([project / "tests" / "s.yaml"], ["x"]) as folder:
+        for old, new in (("log.1", "log.2"), ("log", "log.1"), ("out", "out.old")):
+            (folder / old).rename(folder / new)
+        (folder / "out").mkdir()
+        for name in ("log", "out/result"):
+            (folder / name).write_text("new")
+    names = ("log", "log.1", "log.2", "out/result", "out.old/result")
+    held = [(project / name).read_text() for name in names]
+    assert held == ["new", "old log", "old log.1", "new", "old out/result"]
+
+
+def test_a_parents_file_is_there_though_the_command_does_not_name_it(project):
+    with workspace([project / "tests" / "s.yaml"], ["x"]) as folder:
+        assert (folder / ".." / "settings.txt").read_text() == "settings"
+
+
+@pytest.mark.parametrize("checkout", [".", ".."])
+def test_git_works_on_the_real_checkout(project, checkout):
+    def git(where, *arguments):
+        command = ["git", "-c", "user.name=a", "-c", "user.email=a@a.test", *arguments]
+        return subprocess.check_output(command, cwd=where, text=True).strip()
+
+    git(checkout, "init", "-q")
+    git(checkout, "add", "-A")
+    git(checkout, "commit", "-qm", "First")
+    before, private = set(project.iterdir()), [project / "tests" / "s.yaml"]
+    state = files.read(project)
+    with workspace(private, ["x"]) as first, workspace(private, ["x"]) as second:
+        assert files.read(project) == state
+        assert git(first, "status", "--porcelain") == ""
+        (first / "search.py").write_text("edited")
+        git(first, "commit", "-qam", "Second")
+        assert {each.name for each in second.iterdir()} == {each.name for each in first.iterdir()}
+    assert git(project, "show", "HEAD:./search.py") == "edited"
+    assert git(project, "status", "--porcelain") == "" and set(project.iterdir()) == before
 
 
 def test_a_file_that_the_command_names_stays(project):
