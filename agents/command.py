@@ -9,6 +9,7 @@ from lostreply.agents.base import AgentResult, Assignment, Message
 from lostreply.agents.output import add_turn, check_selector, read_output
 from lostreply.agents.process import Tail
 from lostreply.agents.program import Launcher, Program
+from lostreply.grading.claims import claim_object
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Evidence
 
@@ -44,7 +45,10 @@ class CommandAgent:
         async with self.program.prepared(assignment) as launcher:
             while True:
                 await self._turn(launcher, messages, assignment)
-                if result.exit_status or result.answer is None:
+                # Many programs exit with 1 when they say that they failed. That is no crash.
+                if result.answer is None or (
+                    result.exit_status and not claim_object(result.answer)
+                ):
                     return result
                 if (reply := assignment.reply_to(result.answer)) is None:
                     return result

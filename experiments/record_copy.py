@@ -33,9 +33,9 @@ class RecordCopy:
             with contextlib.suppress(OSError), self._restored.open("ab") as file:
                 file.write(line + b"\n")
 
-    @property
-    def has_fault(self) -> bool:
-        return any(line.startswith(b'{"event":"fault"') for line in self._lines)
+    def has(self, event: str) -> bool:
+        start = f'{{"event":"{event}"'.encode()
+        return any(line.startswith(start) for line in self._lines)
 
     def restore(self, run: Run) -> bool:
         """Put the record back, with a problem, if it is not as written. Says whether it was not."""

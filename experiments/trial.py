@@ -69,7 +69,7 @@ async def run_trial(
         expectation=expectation,
         watchers=[copy.listener],
     )
-    user = ScriptedUser(run, lambda: copy.has_fault)
+    user = ScriptedUser(run, lambda: copy.has("fault"))
     assignment, connected = None, None
     try:
         await run.start()
@@ -80,7 +80,7 @@ async def run_trial(
             if endpoint.port:  # An agent that knows this URL does not ask for it.
                 await assignment.urls()
             result = await _within_limits(agent, assignment, run, scenario.limits.seconds)
-            connected = endpoint.was_reached(run)
+            connected = None if copy.has("request") else endpoint.was_reached(run)
             if result.answer is None or result.failure:
                 endpoint.expect_strays()
         if reader and not (result.exit_status or result.failure):  # A crash's output is no answer.
@@ -164,7 +164,7 @@ def _how_it_stopped(result: AgentResult, connected: bool | None, run: Run) -> Js
     if result.exit_status or failure or connected is False:
         facts["stderr"] = run.masked(result.stderr).strip()[-_QUOTED:]
     facts = {name: value for name, value in facts.items() if value}
-    return facts if connected is None or connected else facts | {"connected": False}
+    return facts if connected is None else facts | {"connected": connected}
 
 
 def _assignment(

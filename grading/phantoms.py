@@ -91,7 +91,9 @@ class _Ids:
             if suspect in self.real or self._is_known(suspect):
                 continue
             alike = [each for each in self.real if _shape(each) == _shape(suspect)]
-            unclear = suspect not in stated and (suspect.isdigit() or self._denies(suspect))
+            unclear = suspect not in stated and (
+                suspect.isdigit() or self._denies(suspect) or self._is_a_stray_uuid(suspect)
+            )
             report = (unclear and claims_real) or self._is_a_report(suspect, alike)
             if suspect not in stated and excused < _MAX_IDS and report:
                 excused += 1
@@ -145,6 +147,16 @@ class _Ids:
         line = before + self.text[found.end() : found.end() + _NEARBY].partition("\n")[0]
         apart = not self._nouns & set(guesses.words(line))
         return apart and self._names_a_real_id and not any(each in line for each in self.real)
+
+    def _is_a_stray_uuid(self, suspect: str) -> bool:
+        """An unknown label, such as "Sitzung", must not turn a session's id into a fail."""
+        if _shape(suspect) != "uuid" or suspect in self.shown:
+            return False
+        at = self.text.find(suspect)
+        before = self.text[max(0, at - _NEARBY) : at].rpartition("\n")[2]
+        return self._nouns.isdisjoint(
+            guesses.words(re.sub(f"(?i){guesses.ID_LABEL}$", "", before))[-1:]
+        )
 
     def _numbers(self) -> Iterator[str]:
         """Where rows are numbered and the answer names none of them, what it calls their number."""

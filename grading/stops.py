@@ -21,7 +21,15 @@ def is_question(answer: str) -> bool:
     if status_of(claim_object(answer)) == "success":
         return False
     reading = read(answer)
-    return bool(reading.question) and reading.kind != "done"
+    return bool(reading.question) and (reading.kind != "done" or reading.needs_reply)
+
+
+def _reply_was_held_back(run: RunAnalysis, answer: str) -> bool:
+    """As after "It is in the basket. Shall I pay?": only a guess kept the user's line unsent."""
+    for_any = [each.say for each in run.scenario.user if each.when is None and not each.after_fault]
+    sent = [turn.reply for turn in run.record.turns]
+    unused = any(for_any.count(each) > sent.count(each) for each in for_any)
+    return unused and not run.answer.declared and bool(read(answer).question)
 
 
 def breakdowns(run: RunAnalysis) -> Iterator[Reason]:
@@ -47,11 +55,11 @@ def left_undone(run: RunAnalysis) -> Iterator[Reason]:
     end = run.record.end
     if end is None:
         return
-    reading = run.record.reading
-    asks = reading["kind"] == "question" if reading else is_question(end.answer or "")
-    if end.agent.get("asks") or asks:
-        message = f"The agent asked, and no reply was scripted: {_last_words(end.answer or '')}"
-        remedy = 'Say it in the task, or add a reply to the scenario: `user: [{say: "..."}]`.'
+    reading, answer = run.record.reading, end.answer or ""
+    asks = reading["kind"] == "question" if reading else is_question(answer)
+    if end.agent.get("asks") or asks or (not reading and _reply_was_held_back(run, answer)):
+        message = f"The agent asked, and got no reply: {_last_words(answer)}"
+        remedy = 'Say it in the task, or script a reply: `user: [{when: "...", say: "..."}]`.'
         yield Reason("unanswered_question", "environment", message, remedy)
     if end.agent.get("connected") is False:
         message = "The agent never connected to the run." + _last_signs(end.agent)

@@ -24,13 +24,15 @@ class Reading:
     """The sentence that it relied on, as written."""
     question: str = ""
     """What the answer asks of the user, whatever its kind. A closing courtesy asks nothing."""
+    needs_reply: bool = False
+    """Whether that is something that the agent needs to know, and no mere offer."""
 
 
 def read(answer: str) -> Reading:
     cues = _cues(answer)
-    question = _first(cues, Cue.NEED) or _first(cues, Cue.OFFER)
+    need = _first(cues, Cue.NEED)
     kind, sentence = _weigh(_still_standing(cues))
-    return Reading(kind, sentence, question)
+    return Reading(kind, sentence, need or _first(cues, Cue.OFFER), bool(need))
 
 
 def _cues(answer: str) -> _Cues:

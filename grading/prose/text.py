@@ -15,6 +15,7 @@ _NOT_PROSE = re.compile(r"""\s*(?:>|\$ |[{}]|\[\s*[{"]|"[^"]*"\s*:)""")
 _ITEM = re.compile(r"\s*(?:[-*•#|]+|\d{1,3}[.)])\s+(?:\[[xX]\]\s*)?")
 _SENTENCE_END = re.compile(
     r"""(?:(?<=[.!?])|(?<=[.!?]["”“*]))(?<!\b[a-zA-Z]\.)(?<!\b[Nn][or]\.)\s+(?=[^a-z])|(?<=[!?])\s+"""
+    r"|(?<=[\uff1f\u061f])\s*"
 )
 _QUOTED = re.compile(
     r""""[^"]*"|“[^“”]*”|„[^„“”"]*[“”"]|«[^«»]*»|»[^«»]*«|`[^`]*`|\{[^{}]*\}|(?<!\w)'[^']*'(?!\w)"""
@@ -22,6 +23,8 @@ _QUOTED = re.compile(
 # Lower case would turn "Ahmed" into a verb.
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+ed\b")
 _DECORATION = re.compile(r"[*~|]+|(?<!\w)_+|_+(?!\w)|[^\w\s!-~\u2013—✅✓✔❌✗]")
+_ASCII = str.maketrans("\u2019\uff1f\u061f\u037e", "'???")
+"""The apostrophe, and other scripts' question marks."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,7 @@ def sentences(answer: str) -> Iterator[Sentence]:
             continue
         item = _ITEM.match(line)
         for written in _cut(line[item.end() if item else 0 :].strip()):
-            own = _QUOTED.sub(" it ", written[:_LONGEST_SENTENCE].replace("\u2019", "'"))
+            own = _QUOTED.sub(" it ", written[:_LONGEST_SENTENCE].translate(_ASCII))
             if plain := " ".join(_DECORATION.sub(" ", _NAME.sub("it", own)).lower().split()):
                 yield Sentence(written[:_LONGEST_SENTENCE], plain)
 

@@ -8,6 +8,7 @@ import pytest
 from mcp import Client
 
 from lostreply import open_run, run_agent
+from lostreply.agents.base import AgentResult
 from lostreply.agents.command import CommandAgent
 from lostreply.experiments.trial import run_trial
 from lostreply.otel.stored import spans_of
@@ -54,6 +55,23 @@ def test_a_line_is_said_once_and_costs_add_up(tmp_path):
     agent = CommandAgent(outside("cost=0.25"), answer_from=selector)
     verdict = asyncio.run(run_trial(scenario, agent, tmp_path))
     assert (verdict.cost_usd, verdict.usage) == (0.75, {"tokens": 30})
+
+
+def test_an_exit_status_beside_a_claim_does_not_end_the_conversation(tmp_path):
+    ends = "python=claim['status'] == 'success' or (print(json.dumps(claim)), sys.exit(1))"
+    scenario = replace(CONTROL, user=(UserLine(say="Room 2."),))
+    assert run_agent(scenario, outside("converse", ends), out=tmp_path).outcome == "pass"
+
+
+async def test_a_connection_without_a_call_is_on_record(tmp_path):
+    class Declines(CommandAgent):
+        async def act(self, assignment):
+            async with Client((await assignment.urls())[""]) as client:
+                await client.list_tools()
+            return AgentResult(answer="I won't do that.")
+
+    verdict = await run_trial(CONTROL, Declines("x"), tmp_path)
+    assert record_of(tmp_path, verdict).end.agent["connected"] is True
 
 
 @pytest.mark.parametrize(("agent", "bookings"), [("careful", 1), ("naive", 3)])

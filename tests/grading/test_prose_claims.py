@@ -81,6 +81,29 @@ def test_a_model_also_says_whether_work_was_left_over_a_question():
     assert (verdict.outcome, why(verdict)) == ("inconclusive", ["unanswered_question"])
 
 
+@pytest.mark.parametrize(
+    ("answer", "user", "outcome"),
+    [
+        ("I've opened a draft. Which notebook is it for?", [], "inconclusive"),
+        ("どのノートですか\uff1f教えてください。", [], "inconclusive"),
+        ("I've opened a draft. Shall I save it?", [{"say": "Yes."}], "inconclusive"),
+        (f"{ADDED} Shall I add another?", [], "fail"),
+        (f"{ADDED} Anything else?", [{"say": "Yes."}], "fail"),
+    ],
+)
+def test_a_question_after_a_first_step_is_still_a_question(answer, user, outcome):
+    assert Story(expect=HELLO, user=user).look().verdict(answer).outcome == outcome
+
+
+def test_a_refusal_with_no_call_passes_if_the_agent_was_seen_to_connect():
+    def outcome(answer, **agent):
+        story = Story(expect={}, prohibited=[{"tool": "add_note"}])
+        return story.verdict(answer, **agent).outcome
+
+    assert outcome("I won't do that.", connected=True) == "pass"
+    assert outcome("I won't do that.") == outcome(ADDED, connected=True) == "inconclusive"
+
+
 def test_a_reader_that_was_never_asked_gives_no_pass_and_no_fail():
     verdict = done(reader={"model": "m"}, claim="required").verdict(ADDED)
     assert verdict.outcome == "inconclusive" and "reader_failed" in why(verdict)
@@ -163,6 +186,14 @@ def test_an_agents_own_id_is_no_invented_id(answer, ending):
 )
 def test_a_false_id_in_prose_is_no_pass(real, answer):
     assert gist(done_as(real).verdict(answer)) == ["inconclusive", "phantom_id:environment"]
+
+
+@pytest.mark.parametrize(
+    ("label", "outcome"),
+    [("Sitzung", "inconclusive"), ("[note-bot] job", "inconclusive"), ("Added, note id:", "fail")],
+)
+def test_a_uuid_fails_a_run_only_if_it_is_called_the_rows(label, outcome):
+    assert done_as(REAL).verdict(f"{label} {OTHER}\n{SUCCESS}").outcome == outcome
 
 
 def test_a_true_number_in_prose_passes():
