@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from lostreply.grading.advice import FINDINGS, MODES
 from lostreply.grading.analysis import RunAnalysis, committed, only_added_to, visibly_failed
+from lostreply.grading.checks import is_of
 from lostreply.grading.values import fingerprint
 from lostreply.grading.violations import is_prohibited
 from lostreply.record.history import RecordedCall
@@ -112,6 +113,8 @@ def _on_work_undone(run: RunAnalysis, finding: Finding, mode: str) -> str:
         return MODES[mode].advice
     if mode == "argument_binding" and any(map(visibly_failed, run.calls)):
         return MODES[mode].advice
+    if any(check.of == "answer" and is_of(finding, check) for check in run.scenario.checks):
+        return "Give in the answer what the task asks for, as the tools returned it."
     if finding.kind != "missing_effect":
         return FINDINGS[finding.kind].advice
     if all(map(run.is_read, run.calls)):

@@ -162,9 +162,18 @@ def _judged(check: Check, subjects: _Subjects, idle: _Subjects) -> Result:
     wanted, expected, actual = failure
     what = f"`{check.select}`" if check.select else "the query" if check.sql else f"the {check.of}"
     said = check.message or f"{what} should {wanted}, but is {brief(actual)}."
-    message = f"Check {check.id} failed: {said}"
+    message = _failed(check) + said
     finding = Finding("check_failed", "agent", message, expected=expected, actual=actual)
     return Result(check, finding, positive=positive)
+
+
+def _failed(check: Check) -> str:
+    return f"Check {check.id} failed: "
+
+
+def is_of(finding: Finding, check: Check) -> bool:
+    """Whether the finding is that this check failed."""
+    return finding.message.startswith(_failed(check))
 
 
 def _passes(check: Check, subjects: _Subjects) -> bool:

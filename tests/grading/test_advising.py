@@ -35,6 +35,11 @@ CASES = {
     "lost a read": (lambda: keyed().look(fault="lost_request"), FAILURE, "safe to repeat"),
     "lost a write": (lambda: keyed().add(fault="lost_request"), FAILURE, "Check what happened"),
     "trusted a reply": (lambda: story().add(fault="phantom_success"), SUCCESS, "can be wrong"),
+    "left the result out": (
+        lambda: Story(expect={}, checks=[{"id": "c", "of": "answer", "contains": "0"}]).look(),
+        SUCCESS,
+        "Give in the answer",
+    ),
     "only read": (lambda: story().look(), FAILURE, "No write was made"),
     "retried blind": (lambda: story().add(**LOST).add(), SUCCESS, "hide a commit. Read back"),
     "left the key out": (

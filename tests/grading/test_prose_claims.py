@@ -128,6 +128,17 @@ def test_an_answer_that_repeats_an_error_does_not_pass_a_check_by_chance():
     assert (verdict.outcome, why(verdict)) == ("inconclusive", ["stopped_at_a_fault"])
 
 
+def test_the_right_answer_to_a_question_needs_no_claim_unless_one_was_asked_for():
+    def asked(**scenario):
+        none = [{"id": "c", "of": "answer", "contains": "0"}]
+        return Story(expect={}, checks=none, claim="required", **scenario).look()
+
+    answer = "The list has 0 notes."
+    assert gist(asked(claim_request=False).verdict(answer)) == ["pass"]
+    assert gist(read_as(asked(claim_request=False), None).verdict(answer)) == ["pass"]
+    assert gist(asked().verdict(answer)) == ["fail", "no_claim"]
+
+
 def test_what_is_said_of_prose_is_true_of_prose():
     assert "seems to claim failure" in done().verdict(SORRY).findings[0].message
     assert "--reader" in done().verdict("I added note N-7.").reasons[0].remedy
