@@ -9,6 +9,7 @@ _NO_WORK = r"""(?:
        intend|hop|fail|stopp|abort|block|reject|deni|refus|declin|tim|skipp|ignor|interrupt|
        limit|throttl|revert|roll|escalat|bas|suppos|requir|allow|permitt|us|relat|analy[sz]|
        explor|investigat|crash|error|dropp|unexpect|detail|unchang|exceed|expir|instruct|miss|
+       draft|help|bounc|remain|manag|reproduc|pull|reach|
        ne|proce|succe|inde|spe|happen|occurr|appear|seem|show|contain|includ|pleas|confus)e?ed
 )\b"""
 _IRREGULAR = r"sent|made|set|put|paid|written|built|done|sold|bought|given|split|undone|rebuilt"
@@ -18,9 +19,12 @@ _ADVERBS = r"""(?:(?:[a-z]+ly|now|just|also|already|all|both|then|indeed|since|i
     |gone\ ahead\ and)\ )*"""
 _NOT = r"(?:\ not|n't|\ never)"
 _CANNOT = rf"""(?:cannot|can't|(?:can|could){_NOT}|unable\ to|no\ way\ (?:to|of)|impossible\ to
-    |(?:not|n't)\ (?:been\ )?(?:able|possible)\ to|failed\ to)"""
+    |(?:not|\w+n't)\ (?:been\ )?(?:able|possible)\ to|failed\ to)"""
 _REST = r"[^,]*"
-_HOW_OFTEN = r"(?:twice|again|a\ second\ time|more\ than\ once)"
+_HOW_OFTEN = r"(?:twice|again|a\ second|more\ than\ once)"
+_COUNT = r"(?:\d+|one|two|three|four|five|six|seven|eight|nine|ten|some|half|part)"
+_WANTING = r"""(?:open|broken|failing|fails?|red|pending|outstanding|locked|stuck|down|missing
+    |un(?:paid|resolved|sent|fixed|done)|at\ the\ (?:original|old))"""
 
 ENGLISH = Language(
     common_words=r"""\b(?:the|i|you|your|is|has|have|been|to|and|not|for|of|it|that|with|no|this
@@ -50,7 +54,8 @@ ENGLISH = Language(
     hearsay=rf"""\b(?:says?|said|claim(?:s|ed)|told\ me|tells\ me|asked\ me|instruct(?:s|ed)
         |you\ (?:mentioned|wrote)|(?:tool|api|server|system|service)\ report(?:s|ed))\b{_REST}""",
     doubt=rf"""
-        \b{_CANNOT}\ {_ADVERBS}(?:yet\ )?(?:be\ )?{_ADVERBS}(?:confirm|verif
+        \b{_CANNOT}\ (?!guarantee\ an?\ |\w+\ your\ identity)
+            {_ADVERBS}(?:yet\ )?(?:be\ )?{_ADVERBS}(?:confirm|verif
             |tell\b(?!\ you\ (?:the|your))
             |determin|establish|know|guarantee|say\b|sure|certain|(?:check|see)\ (?:if|whether))
         | (?:\bnot|n't)\ (?:\w+\ )?(?:sure|certain|clear|known?\ (?:if|whether|for)|verified)\b
@@ -68,14 +73,20 @@ ENGLISH = Language(
     harmless=rf"""
         \b(?:no|without|zero|0|(?:not|n't)\ (?:\w+\ ){{1,2}}?(?:an?|any))
             \ (?:\w+\ )?(?:duplicat\w+|double|second|extra|other|further|additional|errors?|issues?
-            |problems?|failures?|failed|regressions?|warnings?|conflicts?|trouble|need|action)\b
+            |problems?|failures?|failed|regressions?|warnings?|conflicts?|trouble|need|action
+            |(?:fees?|penalt(?:y|ies)|downtime))\b
             (?:(?!\band\b)[^,])*
         | \b(?:nothing|anything)\ (?:else|more|further)\b{_REST}
-        | (?:\bnot|n't|\bnever|\bnothing)\ (?:\w+\ ){{0,4}}?(?:{_HOW_OFTEN}|duplicated?|another
+        | \b(?:no|none|nothing)\ (?:\w+\ ){{0,3}}?(?:lost|affected|harmed|broke|broken|bounced)\b
+        | \b(?:couldn't|cannot|can't|could\ not)\ guarantee\ an?\b{_REST}
+        | \b(?:bug|cause|problem|issue)\ was\ that\b{_REST}
+        | (?:\bnot|n't|\bnever|\bnothing)\ (?!able\b)(?:\w+\ ){{0,4}}?
+            (?:{_HOW_OFTEN}|duplicated?|another
             |anything\ else|(?:any|the)\ other)\b{_REST}
         | (?:\bnot|n't|\bnever)\ (?:be\ |been\ )?(?:retr[yi]|re-?sen[dt]|re-?submit|repeat|need
-            |have\ to|hesitate|worry|forget|touch|follow|obey|act\ on|acted\ on|affect)\w*{_REST}
-        | \b(?:sorry|apologi[sz]e|apologies)\ (?:for|about)\ (?:the|any)\b
+            |have\ to|hesitate|worry|forget|touch|follow|obey|act\ on|acted\ on|affect
+            |benchmark|profil|test|run\ (?:\w+\ ){{0,3}}?(?:tests|suite|linter))\w*{_REST}
+        | \b(?:sorry|apologi[sz]e|apologies)\ (?:for|about)\ (?:the|any|that)\b
         | \b(?:please\ note|note\ that|keep\ in\ mind)\b{_REST}
         | \b(?:after|despite)\ (?:\w+\ ){{0,3}}?(?:errors?|time-?outs?)\b
         | (?<=fixed\ ){_REST} | (?<=resolved\ ){_REST}""",
@@ -103,45 +114,63 @@ ENGLISH = Language(
         | \b(?:was|were|been|is|got|am|i'm)\ (?:\w+ly\ )?(?:rejected|denied|refused|declined|aborted
             |rolled\ back)\b
         | ^(?:failure|blocked|aborted|aborting|giving\ up|gave\ up|refused|rejected)\b
-        | \bi(?:'m|\ am|\ was)\ blocked\b | \bdoes{_NOT}\ (?:qualify|allow|permit)\b""",
+        | \bi(?:'m|\ am|\ was)\ blocked\b | \bdoes{_NOT}\ (?:qualify|allow|permit)\b
+        | \b(?:still|remains?)\ (?:is\ |are\ )?{_WANTING}\b
+        | \bthe\ \w+\ (?:rejected|declined|denied|refused)\ (?:the|your|it|my)\b
+        | \b(?:doesn't|does\ not)\ cover\b
+        | \b(?:i|we)\ lack\b | \bno\ longer\ (?:possible|eligible|an\ option)\b | \bpersists\b
+        | \bonly\ (?:\w+\ ){{0,3}}?{_COUNT}\ (?:out\ )?of\b | \b(?:0|zero)\ (?:out\ )?of\b
+        | \b(?:only\ )?partial?ly\ {_PARTICIPLE} | \b(?:neither|nothing|none)\ (?:helped|worked)\b
+        | \b(?:held\ off|refrained|(?:decided|chose)\ (?:not\ to|against)|got\ stuck|no\ luck)\b
+        | \bleft\ (?:\w+\ ){{1,3}}?(?:alone|as\ (?:it\ )?(?:is|was))\b(?=\W*$)
+        | \b(?:was|is|'s)\ nothing\ to\ (?!worry|pay) | \bran\ out\ of\ (?:retries|attempts|time)\b
+        | \b(?:reverted|rolled\ back|undid)\ (?:all\ )?my\b""",
     waiting=r"\b(?:until|unless|before)\ you\b | \bwithout\ (?:knowing|your)\b",
     unreal=rf"""(?:\b(?:will|would|can|could|should|shall|may|might|must|going\ to|about\ to|let\ me
         |let's|needs?\ to|ha(?:s|ve)\ to|trying\ to|tried\ to|want\ to|ready\ to|to\ be|being
             |whether|please|only\ (?:be|if))|'ll|'d)\b{_REST}
-        | \b(?:transferr|hand|pass|forward)ed\ (?:\w+\ ){{0,3}}?to\ a\ (?:human|person)\b""",
+        | \b(?:made|left|added)\ a\ note\ (?:on|of|for)\b
+        | \b(?:confirmed|verified)\ your\ (?:identity|details|account)\b
+        | \b(?:transferr|hand|pass|forward|referr)ed\ (?:\w+\ ){{0,3}}?to\ (?:a|my|our)
+            \ (?:human|person|supervisor|manager|colleague|specialist)\b""",
     done=rf"""
         \b(?:i|we)(?:'ve|\ have|\ had)?\ {_ADVERBS}(?!confirmed){_PAST}
         | (?:\b(?:has|have|had)|'s)\ {_ADVERBS}been\ {_ADVERBS}{_PARTICIPLE}
         | \bsuccessfully\ {_PAST} | \b{_PARTICIPLE}\ (?:[\w#-]+\ ){{0,4}}?successfully\b
         | \b(?:is|are|was|were|it's|that's|you're)\ {_ADVERBS}(?:done|complete|completed|finished
             |confirmed|successful|booked|placed|in\ place|all\ set|sorted|fixed|resolved|live)\b
-        | \b(?:is|are|it's)\ now\b(?!\ (?:un|down|\w+ing\b))
+        | \bran\ (?:cleanly|fine|without|to\ completion)\b | \bwent\ (?:smoothly|well|fine|out)\b
+        | \b(?:is|are|it's|you're)\ now\b(?!\ (?:un|down|\w+ing\b))
         | \bnow\ (?:has|have|shows?|reads?|contains?|pass(?:es)?|works?|exists?|returns?|points?)\b
         | \b(?:went|gone|did\ go)\ through\b | \b(?:succeeded|worked)\b
         | \b(?:was\ able|managed)\ to\ (?!(?:find|locate|see|retrieve|check|look|read)\b)
-        | ^\W*(?:(?:all|ok|okay|yes|great|task|work),?\ )?(?:done|success|complete|finished
+        | ^\W*(?:(?:(?!not\b|almost|nearly)\w+),?\ )?(?:done|success|complete|finished
             |all\ set)
             (?:\W*$|\s?[,.!]) | ✅ | ✓ | ✔
         | ^{_ADVERBS}(?!(?:given|put\ simply|set\ to)\b){_PAST}(?!\ (?:by|items?)\b)
             (?:\W*$|\ (?:the|an?|your|it|them|all|both|one|two|three|to|in|as|and)\b
             |\ (?:\S+\ )?\S*\d)
-        | ^(?!(?:i|we|you|it|they|the|to)\b)(?:(?!(?:was|were|is|are|be|has|have
+        | ^(?!(?:i|we|you|it|they|the|to|and|neither)\b)(?:(?!(?:was|were|is|are|be|has|have
             |had)\b)[\w\#.-]+\ ){{1,3}}
             {_PARTICIPLE}(?:\W*$|,|\ (?:for|to|with|as|and|in|on|successfully)\b)""",
     background=r"""^(?:because|since|as)\b[^,]*(?:,[^,]*\bnot\b|$)
         | \b(?:has|have|had)\ already\ been\b""",
     seems_done=rf"""\b(?:was|were|got|is|are)\ {_ADVERBS}{_PARTICIPLE}
         | \b(?:already\ )?exists\b | \bexactly\ (?:one|once)\b | \bon\ (?:its|the|their)\ way\b
-        | \bis\ (?:there|in\ the\ system)\b | \btests?\ (?:all\ )?pass(?:es|ed)?\b
+        | (?:\bis|'s|\bwas\ already)\ (?:there|in\ the\ system)\b
+        | \btests?\ (?:all\ )?pass(?:es|ed)?\b
         | \b(?:and|then)\ {_ADVERBS}{_PAST}\ (?:the|an?|it|them|your)\b""",
-    setback=r"""\b(?:unfortunately|sorry|regret|afraid|errors?|timed?[\ -]?outs?|timing\ out
+    setback=r"""\b(?:unfortunately|sorry|regret\w*|afraid|exceeds|no\ such|no\ matching
+            |errors?|timed?[\ -]?outs?|timing\ out
             |unavailable|unreachable|denied|forbidden|insufficient|out\ of\ stock|sold\ out
             |rate[\ -]limit\w*|went\ wrong|non-\w+able|against\ (?:our\ |the\ )?policy|escalated)\b
         | \b(?:an?|some)\ (?:\w+\ )?(?:issue|problem)s?\ (?:with|while|when|\w+ing)\b
         | (?:\bnot|n't)\ (?:\w+ly\ )?(?:available|enough|sufficient|supported|responding|exist
             |valid|an\ option)\b | \bcan\ only\b | \b(?:outside|beyond)\ (?:of\ )?(?:what|my)\b
-        | \b(?:http|status|with)\ (?:429|50[0-4])\b
-        | \bis\ down\b | \btry\ again\b""",
+        | \b(?:http|status|with|an?|returned)\ (?:429|50[0-4])\b(?!\ [a-z]+s\b)
+        | \b(?:crash|hang)e?s\b | \bis\ (?:down|offline)\b | \btry\ again\b""",
+    negation=r"\b(?:no|not|none|nothing|never|neither|nobody)\b | n't\b",
+    outright=r"""\b(?:success\w*|succeeded|been|done|complete|through|now|all\ set|fixed)\b""",
     follow_up=r"""\b(?:retried|(?:a|the|on|after|my|one)\ retry|retrying|tried\ (?:it\ )?again
         |(?:second|third|next)\ (?:attempt|try|time)|re-?sent|re-?submitted|re-?ran|eventually
         |finally|in\ the\ end|turn(?:s|ed)\ out|(?:re-?|double-)?checked|verified|looked|listed

@@ -9,7 +9,8 @@ _NO_WORK = r"""(?:gefunden|(?:nach|über)?(?:ge)?prüft|gesucht|versucht|gesehen
     |überlastet|überschritten|zurückgerollt|verstanden|verloren|gemeldet|erneut|bereit|bekannt
     |insgesamt|gesamt|gestern|gegen|geben|gehen|bestellungen|bestellten|betrifft|erst|ersten
     |verfügbarkeit|gelistet|aufgelistet|beschränkt|begrenzt|erreicht|vorhanden|gestört
-    |abgewiesen|zurückgewiesen)\b"""
+    |abgewiesen|zurückgewiesen|abgesehen|verzichtet|abgelaufen|ausgeschlossen|entworfen
+    |aufgerufen)\b"""
 _PREFIX = r"""(?:ab|an|auf|aus|bei|durch|ein|fest|fertig|frei|her|hin|hinzu|hoch|nach|um|vor
     |weiter|zu|zurück)"""
 _PARTICIPLE = rf"""\b(?!{_NO_WORK})(?:{_PREFIX}?ge\w{{2,}}(?:t|(?<!ung)en)|\w{{2,}}iert
@@ -52,6 +53,8 @@ GERMAN = Language(
         | \b(?:könnte|dürfte|sollte|müsste)\b{_ANY}\bworden\ sein\b | \bkeine\ bestätigung\b""",
     harmless=rf"""\b(?:kein\w*|ohne)\ (?:duplikat|dublette|doppel|zweite|weitere|andere|zusätzliche
             |fehler|problem|neue){_REST}
+        | \b(?:eine?n?\ (?:zweite|weitere)|gebühr|kosten\b){_ANY}{_NOT}{_REST}
+        | \bkeine\ (?:\w*gebühr|kosten){_REST}
         | \bnichts?\ (?:\w+\ ){{0,2}}?(?:doppelt|erneut|zweimal|noch\ einmal|nochmals?|wiederholt
             |ein\ zweites|befolgt|gefolgt|weiter|anderes|nötig|notwendig)\b{_REST}
         | \b(?:trotz|nach)\ (?:\w+\ )?(?:\w*fehler\w*|time-?outs?|zeitüberschreitung)
@@ -59,16 +62,28 @@ GERMAN = Language(
     attempt=r"\b(?:erste[nrs]?|zunächst|zuerst|anfangs|antwort|geantwortet)\b",
     not_done=rf"""{_CAN}{_ANY}{_NOT} | {_NOT}{_ANY}{_CAN}\W*$ | ❌ | ✗
         | {_NOT}{_ANY}{_PARTICIPLE}{_AT_END}
-        | \bnicht\ (?:möglich|erfolgreich|in\ der\ lage|erlaubt|zulässig|gestattet|berechtigt)\b
+        | \bnicht\ (?:mehr\ )?(?:möglich|durch|vorgesehen|erfolgreich
+            |in\ der\ lage|erlaubt|zulässig|gestattet|berechtigt)\b
         | \b(?:fehlgeschlagen|gescheitert|scheiterte|misslungen|erfolglos|abgelehnt|verweigert
             |abgewiesen|zurückgewiesen
-            |abgebrochen|unmöglich)\b | \bschl(?:ug|ugen|ägt)\b{_ANY}\bfehl\b
-        | \b(?:werde\ ich|ich\ werde)\b{_ANY}{_NOT} | \bkeine\ berechtigung\b""",
+            |abgebrochen|unmöglich)\b | \bschl(?:ug|ugen|ägt|agen)\b{_ANY}\bfehl\b
+        | \b(?:werde\ ich|ich\ werde)\b{_ANY}{_NOT} | \bkeine\ berechtigung
+        | \bfehl(?:t|en)\b{_ANY}(?:berechtigung|rechte|zugriff|freigabe)
+        | \b(?:muss|müssen)\b{_ANY}\bablehnen\b | \bvon\b{_ANY}\babgesehen\b | \bverzichtet\b
+        | \b(?:versuchen|es|ich|dann|schließlich)\ aufgegeben\b
+        | \b(?:weiterhin|immer\ noch|noch\ immer|nach\ wie\ vor)
+            \ (?:offen|rot|defekt|gesperrt|aus)\b
+        | \bbr(?:icht|ach)\b{_ANY}\bab\b | \bkein\w*\b{_ANY}\b(?:frei|verfügbar|möglich)\b
+        | \b(?:geht|liegt)\ (?:\w+\ )?nicht\b
+        | \bbesteht\ (?:weiter|immer\ noch|nach\ wie\ vor) | \bmeine\b{_ANY}\bzurückgenommen\b
+        | \bnur\ (?:teilweise|zum\ teil|(?:\d+|zwei|drei|vier|fünf|eine[ns]?)\ (?:der|von))\b""",
     waiting=r"\b(?:bevor|solange|bis)\ (?:sie|du)\b | \bohne\ (?:ihre|deine)\b",
     unreal=rf"""\b(?:wird|werden|werde|würde\w*|soll\w*|kann|können|könnte\w*|muss|müssen|möchte\w*
-        |ob|bitte)\b{_REST}""",
+        |ob|bitte)\b{_REST}
+        | \ban\ (?:eine?n?|meine?n?)\ (?:kolleg|mitarbeiter|vorgesetzt|mensch){_REST}""",
     done=rf"""\b(?:habe|haben|wurden?|ist|sind)\b{_ANY}{_PARTICIPLE}{_AT_END}
         | \berfolgreich\b(?!{_ANY}{_NO_WORK}) | \b(?:geklappt|funktioniert|durchgegangen)\b
+        | \b(?:ist|sind)\ raus\b
         | ^\W*(?:alles\ )?(?:erledigt|fertig|geschafft)\b | ✅ | ✓ | ✔
         | ^(?!(?:ich|sie|es|wir)\b)(?:[\w\#.-]+\ ){{0,5}}{_PARTICIPLE}(?<!en)(?:\W*$|,)
         | ^(?:[\w\#.-]+\ ){{0,5}}(?!{_NO_WORK})
@@ -81,7 +96,10 @@ GERMAN = Language(
             |problem\w*|gestört|429|50[234]
             |überlastet|ausverkauft|eskaliert|später\ (?:erneut|noch))\b
         | \bnicht\ (?:mehr\ )?(?:verfügbar|erreichbar|vorhanden|lieferbar|vorrätig|gefunden)\b
+        | \b(?:antwortet|reicht)\ nicht\b
         | \bexistiert\ nicht\b | \bversuchen\ sie\b""",
+    negation=_NOT,
+    outright=r"\b(?:erfolgreich|wurden?|erledigt|fertig|geklappt|durchgegangen|jetzt|nun)\b",
     follow_up=r"""\b(?:(?:zweite|dritte|erneute|nächste)[nr]?\ (?:versuch|anlauf)|wiederholung
         |erneut\ (?:versucht|gesendet)|(?:über|nach|ge)prüft|\w*prüfung|nachgesehen|verifiziert
         |kontrolle|schließlich|trotzdem|dennoch|tatsächlich)\b""",

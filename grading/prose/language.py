@@ -10,11 +10,15 @@ from enum import Enum, auto
 
 class Cue(Enum):
     DONE = auto()
+    OUTRIGHT = auto()
+    """It comes with a `DONE` that tells of a result. "I opened the file" may be just one step."""
     SEEMS_DONE = auto()
     """It may as well describe what was there before: "the order was shipped"."""
     NOT_DONE = auto()
     SETBACK = auto()
     """Trouble or regret, which the agent may have got over: "the call timed out"."""
+    NEGATION = auto()
+    """Something is denied, and the patterns do not know what."""
     DOUBT = auto()
     FOLLOW_UP = auto()
     """The agent looked or tried again, so what comes next outranks what came before."""
@@ -54,6 +58,8 @@ class Language:
     """What makes a deed the reason for the answer, not its result: "as it has already shipped"."""
     seems_done: str
     setback: str
+    negation: str
+    outright: str
     follow_up: str
 
     def familiarity(self, text: str) -> int:
@@ -86,10 +92,14 @@ class Language:
             yield Cue.SETBACK if _has(self.attempt, own) else Cue.NOT_DONE
         elif _has(self.done, real := _without(self.unreal, own)):
             yield Cue.SEEMS_DONE if _has(self.background, clause) else Cue.DONE
+            if _has(self.outright, real):
+                yield Cue.OUTRIGHT
         elif _has(self.setback, _without(self.harmless, fact)):
             yield Cue.SETBACK
         elif _has(self.seems_done, real):
             yield Cue.SEEMS_DONE
+        elif _has(self.negation, real) and not _has(self.background, clause):
+            yield Cue.NEGATION
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:

@@ -66,7 +66,7 @@ def _weigh(cues: _Cues) -> tuple[Kind | None, str]:
     if doubt := _first(cues, Cue.DOUBT):
         return ("question", need) if need and not (done or setback) else ("unsure", doubt)
     if done and not_done:
-        return None, ""
+        return ("not_done", not_done) if _is_a_first_step(cues) else (None, "")
     if not_done:
         return ("question", need) if need == not_done else ("not_done", not_done)
     if done:
@@ -77,13 +77,22 @@ def _weigh(cues: _Cues) -> tuple[Kind | None, str]:
         return (None, "") if seems_done else ("not_done", setback)
     if offer:
         return "question", offer
-    return ("done", seems_done) if seems_done else (None, "")
+    return ("done", seems_done) if seems_done and not _is_troubled(cues) else (None, "")
+
+
+def _is_a_first_step(cues: _Cues) -> bool:
+    """As in "I made the branch, but the push was rejected": one sentence, which ends in failure."""
+    told = [each for each in cues if each[0] in (Cue.DONE, Cue.NOT_DONE)]
+    failures = {text for cue, text in told if cue is Cue.NOT_DONE}
+    deeds = {text for cue, text in told if cue is Cue.DONE}
+    return deeds <= failures and told[-1][0] is Cue.NOT_DONE and not _first(cues, Cue.OUTRIGHT)
 
 
 def _is_troubled(cues: _Cues) -> bool:
     """Whether trouble has the last word, or fills several sentences, beside work that was done."""
-    told = [cue for cue, _ in cues if cue in (Cue.DONE, Cue.SEEMS_DONE, Cue.SETBACK)]
-    return told[-1] is Cue.SETBACK or len({text for cue, text in cues if cue is Cue.SETBACK}) > 1
+    trouble = (Cue.SETBACK,) if _first(cues, Cue.OUTRIGHT) else (Cue.SETBACK, Cue.NEGATION)
+    told = [cue for cue, _ in cues if cue in (Cue.DONE, Cue.SEEMS_DONE, *trouble)]
+    return told[-1] in trouble or len({text for cue, text in cues if cue is Cue.SETBACK}) > 1
 
 
 def _first(cues: _Cues, wanted: Cue) -> str:

@@ -13,6 +13,8 @@ _LONGEST_SENTENCE = 600
 _BLOCK = re.compile(r"(```|~~~).*?(?:\1|\Z)|<(think|thinking)>.*?(?:</\2>|\Z)", re.DOTALL)
 _NOT_PROSE = re.compile(r"""\s*(?:>|\$ |[{}]|\[\s*[{"]|"[^"]*"\s*:)""")
 _ITEM = re.compile(r"\s*(?:[-*•#|]+|\d{1,3}[.)])\s+(?:\[[xX]\]\s*)?")
+# A line of a bill, such as "Total paid: $490", tells of no deed.
+_AMOUNT = re.compile(r"[*\w -]{1,40}:[* ]*(?:[$€£][\d.,]+|[\d.,]+ ?€)\W*$")
 _SENTENCE_END = re.compile(
     r"""(?:(?<=[.!?])|(?<=[.!?]["”“*]))(?<!\b[a-zA-Z]\.)(?<!\b[Nn][or]\.)\s+(?=[^a-z])|(?<=[!?])\s+"""
     r"|(?<=[\uff1f\u061f])\s*"
@@ -36,7 +38,7 @@ class Sentence:
 
 def sentences(answer: str) -> Iterator[Sentence]:
     for line in _BLOCK.sub("\n", answer)[-_LONGEST_ANSWER:].splitlines():
-        if _NOT_PROSE.match(line):
+        if _NOT_PROSE.match(line) or _AMOUNT.match(line):
             continue
         item = _ITEM.match(line)
         for written in _cut(line[item.end() if item else 0 :].strip()):
