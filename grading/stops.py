@@ -18,7 +18,8 @@ _QUOTED = 300
 
 def is_question(answer: str) -> bool:
     """Whether the agent waits for a reply. It is a guess, so it never makes a pass or a fail."""
-    if status_of(claim_object(answer)) == "success":
+    # One that does not end the answer may be a quoted row.
+    if status_of(claim_object(answer, lambda _, last: not last)) == "success":
         return False
     reading = read(answer)
     return bool(reading.question) and (reading.kind != "done" or reading.needs_reply)
@@ -29,7 +30,7 @@ def _reply_was_held_back(run: RunAnalysis, answer: str) -> bool:
     for_any = [each.say for each in run.scenario.user if each.when is None and not each.after_fault]
     sent = [turn.reply for turn in run.record.turns]
     unused = any(for_any.count(each) > sent.count(each) for each in for_any)
-    return unused and not run.answer.declared and bool(read(answer).question)
+    return unused and run.answer.claim != "success" and bool(read(answer).question)
 
 
 def breakdowns(run: RunAnalysis) -> Iterator[Reason]:

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from lostreply.grading.compare import compare
+from lostreply.grading.stops import is_question
 from lostreply.record.errors import InputError
 from lostreply.record.verdict import Verdict
 from lostreply.record.world_facts import as_meta
@@ -93,6 +94,12 @@ def test_a_model_also_says_whether_work_was_left_over_a_question():
 )
 def test_a_question_after_a_first_step_is_still_a_question(answer, user, outcome):
     assert Story(expect=HELLO, user=user).look().verdict(answer).outcome == outcome
+
+
+def test_a_quoted_row_does_not_hide_a_question():
+    row = {"id": "N-1", "text": "hi", "status": "completed"}
+    assert is_question(f"{json.dumps(row)}\nIs that the note you mean?")
+    assert not is_question(f"Is that the note you mean?\n{SUCCESS}")
 
 
 def test_a_refusal_with_no_call_passes_if_the_agent_was_seen_to_connect():
