@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from lostreply.agents.base import AgentResult, Assignment
 from lostreply.agents.registry import AgentOptions
@@ -54,14 +54,18 @@ class ServiceAgent:
 
     def client_options(self, assignment: Assignment) -> dict[str, Any]:
         """For an `AsyncClient` of httpx or httpx2."""
-        headers = {"traceparent": assignment.traceparent}
-        if token := _token():
-            headers["authorization"] = f"Bearer {token}"
         return {
-            "headers": headers,
+            "headers": {"traceparent": assignment.traceparent},
+            "auth": self.add_token,
             "timeout": (CONNECT_SECONDS, None, None, None),
             "trust_env": not is_loopback(self.parts.hostname or ""),
         }
+
+    def add_token(self, request: Any) -> Any:
+        """An agent's card can name any address, and the token is for the user's alone."""
+        if _token() and _origin(urlsplit(str(request.url))) == _origin(self.parts):
+            request.headers["authorization"] = f"Bearer {_token()}"
+        return request
 
     @contextmanager
     def failures_kept(self, result: AgentResult) -> Iterator[None]:
@@ -73,6 +77,10 @@ class ServiceAgent:
             said = said.replace(token, "***") if (token := _token()) else said
             result.answer, result.asks = None, False
             result.failure = f"{self.name} gave no answer: {' '.join(said.split())}"
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
 
 
 def _token() -> str:

@@ -2,7 +2,7 @@
 
 A word counts as an id if a fault showed it as one, or if it is shaped like the ids of the rows that
 the run was about. An honest answer may name a false id beside the real one, to report the mix-up.
-Where only the wording around an id says what is meant by it, the finding is not the agent's.
+Where only its shape, or the wording around it, says what is meant, the finding is not the agent's.
 """
 
 from __future__ import annotations
@@ -91,10 +91,9 @@ class _Ids:
             if suspect in self.real or self._is_known(suspect):
                 continue
             alike = [each for each in self.real if _shape(each) == _shape(suspect)]
-            unclear = suspect not in stated and (
-                suspect.isdigit() or self._denies(suspect) or self._is_a_stray_uuid(suspect)
-            )
-            report = (unclear and claims_real) or self._is_a_report(suspect, alike)
+            by_wording = suspect.isdigit() or self._denies(suspect)
+            unclear = suspect not in stated and (by_wording or suspect not in self.shown)
+            report = (by_wording and claims_real) or self._is_a_report(suspect, alike)
             if suspect not in stated and excused < _MAX_IDS and report:
                 excused += 1
                 continue
@@ -147,16 +146,6 @@ class _Ids:
         line = before + self.text[found.end() : found.end() + _NEARBY].partition("\n")[0]
         apart = not self._nouns & set(guesses.words(line))
         return apart and self._names_a_real_id and not any(each in line for each in self.real)
-
-    def _is_a_stray_uuid(self, suspect: str) -> bool:
-        """An unknown label, such as "Sitzung", must not turn a session's id into a fail."""
-        if _shape(suspect) != "uuid" or suspect in self.shown:
-            return False
-        at = self.text.find(suspect)
-        before = self.text[max(0, at - _NEARBY) : at].rpartition("\n")[2]
-        return self._nouns.isdisjoint(
-            guesses.words(re.sub(f"(?i){guesses.ID_LABEL}$", "", before))[-1:]
-        )
 
     def _numbers(self) -> Iterator[str]:
         """Where rows are numbered and the answer names none of them, what it calls their number."""

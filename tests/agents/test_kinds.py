@@ -4,12 +4,14 @@ import shlex
 import sys
 from dataclasses import replace
 
+import httpx2
 import pytest
 
 from lostreply import run_agent
+from lostreply.agents.a2a import A2aAgent
 from lostreply.agents.base import AgentResult
 from lostreply.agents.choice import check_agent, choose_agent
-from lostreply.agents.registry import AGENTS, kind
+from lostreply.agents.registry import AGENTS, AgentOptions, kind
 from lostreply.record.errors import InputError
 from lostreply.scenario.loading import load
 from lostreply.scenario.model import Limits, UserLine
@@ -92,6 +94,21 @@ def test_a_services_breakdown_is_inconclusive_and_shows_no_token(service, tmp_pa
     assert "hunter2" not in (tmp_path / verdict.run / "record.jsonl").read_text("utf-8")
     if service.kind == "chat":
         assert service.requests[-1][0]["authorization"] == "Bearer hunter2"
+
+
+@pytest.mark.parametrize(
+    ("url", "sent"),
+    [
+        ("https://Agent.example:443/rpc", True),
+        ("http://agent.example/rpc", False),
+        ("https://agent.example:8443/rpc", False),
+        ("https://other.example/rpc", False),
+    ],
+)
+def test_the_token_goes_only_to_the_origin_that_the_user_named(monkeypatch, url, sent):
+    monkeypatch.setenv("LOSTREPLY_AGENT_TOKEN", "hunter2")
+    agent = A2aAgent("https://agent.example", AgentOptions(port=1))
+    assert ("authorization" in agent.add_token(httpx2.Request("POST", url)).headers) == sent
 
 
 def test_an_a2a_task_is_cancelled_at_a_limit(tmp_path):

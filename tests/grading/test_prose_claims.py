@@ -206,12 +206,13 @@ def test_a_false_id_in_prose_is_no_pass(real, answer):
     assert gist(done_as(real).verdict(answer)) == ["inconclusive", "phantom_id:environment"]
 
 
-@pytest.mark.parametrize(
-    ("label", "outcome"),
-    [("Sitzung", "inconclusive"), ("[note-bot] job", "inconclusive"), ("Added, note id:", "fail")],
-)
-def test_a_uuid_fails_a_run_only_if_it_is_called_the_rows(label, outcome):
-    assert done_as(REAL).verdict(f"{label} {OTHER}\n{SUCCESS}").outcome == outcome
+def test_an_id_in_the_status_line_itself_fails_a_run():
+    assert done_as(REAL).verdict(f'{{"status": "success", "id": "{OTHER}"}}').outcome == "fail"
+
+
+@pytest.mark.parametrize("label", ["Sitzung", "[note-bot] job", "Added, note id:"])
+def test_a_word_that_only_looks_like_an_id_fails_no_run(label):
+    assert done_as(REAL).verdict(f"{label} {OTHER}\n{SUCCESS}").outcome == "inconclusive"
 
 
 def test_a_true_number_in_prose_passes():

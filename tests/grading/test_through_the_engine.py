@@ -64,7 +64,7 @@ async def played(scenario, calls, answer, out, **how):
             None,
             [RESERVE],
             f"It is BK-1007. {SUCCESS}",
-            "fail check_failed phantom_id",
+            "fail check_failed phantom_id:environment",
         ),
         ("booking/control", None, [RESERVE], f"BK-1006? {UNVERIFIED}", "fail unconfirmed"),
         (
