@@ -2,7 +2,7 @@
 
 make guard-table
 
-The agents are scripts, not models: `builtin:naive`, and two that change what they send again.
+The agents are scripts, not models: `builtin:naive`, and in the last rows three variants of it.
 """
 
 import asyncio
@@ -86,6 +86,8 @@ def rows():
             yield f"`{spec}`", spec, naive
     yield "`lost_reply`, retry reworded", "lost_reply", Varying("rewords", NAIVE, vary=reworded)
     yield "`lost_reply`, new key each time", "lost_reply", Varying("keys", NAIVE, vary=newly_keyed)
+    trusting = ScriptedAgent("trusts", replace(NAIVE, verifies_success=False))
+    yield "`phantom_success`, never read back", "phantom_success", trusting
 
 
 async def verdicts(scenarios, spec, agent, guard):
@@ -109,7 +111,7 @@ async def main():
         for each in tasks()
     ]
     print(f"{len(scenarios)} tasks; scripted agents\n")
-    print("| Fault | Runs | Duplicated | With the guard | Passed | With the guard | What is left |")
+    print("| Fault | Runs | Duplicated | With the guard | Passed | With the guard | Left with it |")
     print("|---|---|---|---|---|---|---|")
     for label, spec, agent in rows():
         bare, guarded = [await verdicts(scenarios, spec, agent, guard) for guard in (False, True)]

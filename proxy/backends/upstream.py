@@ -22,10 +22,15 @@ _TIMEOUTS = httpx2.Timeout(None, connect=5).as_dict()
 class Unreachable(Exception):
     """The request failed, or its response broke off. The text quotes neither URL nor headers."""
 
+    unconnected = False
+    """Whether no connection was made, so that the server cannot have got this request."""
+
 
 def _unreachable(error: Exception) -> Unreachable:
     detail = "" if isinstance(error, httpx2.LocalProtocolError) else f" {error}".rstrip()
-    return Unreachable(f"The connection to the server failed ({type(error).__name__}).{detail}")
+    failure = Unreachable(f"The connection to the server failed ({type(error).__name__}).{detail}")
+    failure.unconnected = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
+    return failure
 
 
 class Response:

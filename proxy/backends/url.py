@@ -35,6 +35,7 @@ class _Post:
         self.direct = all(listener.direct for listener in listeners)
         self.cancelled = False
         self.streams = False
+        self.unsent = False
 
 
 class UrlConnection(Connection):
@@ -161,6 +162,7 @@ class UrlConnection(Connection):
                 await self._hear(response, post, bridge)
             await self._follow_up(response, post, bridge)
         except Unreachable as error:
+            post.unsent = error.unconnected and not post.streams  # Else it failed to resume.
             self._fail(post, str(error))
         post.sink.end()
 
@@ -293,6 +295,7 @@ class UrlConnection(Connection):
                 listener = post.waiting.popitem()[1]
                 failure = wire.failure(listener.id, reason)
                 failure.head = Head(200)  # Whatever head the server began with is void.
+                failure.unsent = post.unsent
                 listener.reply(failure)
 
     async def close(self, patience: float = 1.0) -> None:

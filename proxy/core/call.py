@@ -57,7 +57,7 @@ class ToolCall:
     unanswered: frozenset[int] = frozenset()
     """The awaited executions to which the backend gave no reply: their effect is unknown."""
     turned_away: frozenset[int] = frozenset()
-    """The awaited executions that an HTTP backend met with a 4xx status."""
+    """The awaited executions that never reached an HTTP backend, or met a 4xx status."""
 
     tool: str
     arguments: JsonObject
@@ -174,7 +174,9 @@ class CallMachine(ToolCall):
         if execution not in self._awaited:
             return self._relayed(at, execution, message, interim, self.was_polled, event)
         self._awaited -= {execution}
-        if message.failure:
+        if message.unsent:
+            self.turned_away |= {execution}
+        elif message.failure:
             self.unanswered |= {execution}
         error = wire.error_in(holder) if message.failure else event.get("error")
         reply = Reply(event.get("result"), error, "rejected" in event, execution)

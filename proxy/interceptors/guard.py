@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import math
+import re
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, replace
@@ -132,7 +133,8 @@ class GuardInterceptor:
             arguments=asked,
             lapses=key is None and _lapses(call.tool, asked, tools),
         )
-        secrets = _secrets([*(value for _, value in credentials), *declared.headers.values()])
+        given = [*credentials, *declared.headers.items(), *declared.env.items()]
+        secrets = _secrets([value for _, value in given])
         try:
             claim = await self._claim(write)
         except StoreError as error:
@@ -264,8 +266,8 @@ def _was_not_run(call: ToolCall, reply: Reply) -> bool:
 
 
 def _secrets(values: list[str]) -> list[str]:
-    """Without a scheme such as `Bearer`, in an order that is the same for the same caller."""
-    found = {value.rpartition(" ")[2] for value in values}
+    """Each part too, such as one cookie, in an order that is the same for the same caller."""
+    found = {part for value in values for part in (value, *re.split(r"[\s;,=:@]", value))}
     long = (each for each in found if len(each) >= _SHORTEST_CREDENTIAL)
     return sorted(long, key=lambda each: (-len(each), each))
 

@@ -57,6 +57,8 @@ class Message:
     """The batch that it came in."""
     failure: str | None = None
     """Set where this stands in for a reply that the backend failed to give."""
+    unsent = False
+    """With `failure`: it is certain that the request never reached the backend."""
     params: JsonObject = _NOTHING
     meta: JsonObject = _NOTHING
     version: str | None = None

@@ -5,12 +5,13 @@ import json
 import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from bench.guard_kills import prove
-from tests.support.relay import call, eventually, messages, notice, request
+from tests.support.relay import PATIENCE, call, eventually, messages, notice, request
 
 KEY = "idempotency_key"
 
@@ -123,7 +124,8 @@ def test_callers_refusals_and_lost_replies_before_an_http_server(rig, store):
         if how == "reply":
             exchange.reply({"content": [{"type": "text", "text": f"{len(ran)} for {who}"}]})
 
-    proxy = rig.http("--caller-header", "X-Org", "--url", rig.upstream(respond).url)
+    server = rig.upstream(respond)
+    proxy = rig.http("--caller-header", "X-Org", "--url", server.url)
     client = proxy.client().greet()
 
     def add(key, **headers):
@@ -138,7 +140,7 @@ def test_callers_refusals_and_lost_replies_before_an_http_server(rig, store):
         *("3 for a", "4 for b", "3 for a")
     ]
     kept = b"".join(file.read_bytes() for file in store.parent.iterdir())
-    assert b"1 for Bearer" in kept and b"0123456789" not in kept and b"1234-secret" not in kept
+    assert b"1 for " in kept and b"0123456789" not in kept and b"1234-secret" not in kept
 
     script.append(429)
     assert add("throttled", **ada).status_code == 429
@@ -147,6 +149,29 @@ def test_callers_refusals_and_lost_replies_before_an_http_server(rig, store):
     for _ in range(2):
         assert "may have happened" in text(add("lost", **ada).json())
     assert len(ran) == 6
+
+    server.stop()
+    for _ in range(2):  # It was never sent, so it is tried again.
+        assert "ConnectError" in add("down", **ada).json()["error"]["message"]
+
+
+def test_a_write_outlasts_a_hang_up_so_that_the_retry_gets_its_result(rig, store):
+    ran, go = [], threading.Event()
+
+    def respond(exchange):
+        if not exchange.routine():
+            exchange.start(kind="text/event-stream")
+            ran.append(exchange.message["params"]["arguments"])
+            go.wait(PATIENCE)
+            done = {"resultType": "complete", "content": [{"type": "text", "text": "done"}]}
+            exchange.wfile.write(b"data: %s\n\n" % exchange.encoded(done))
+
+    client = rig.http("--url", rig.upstream(respond).url).client()
+    client.modern(call(1, "add", {KEY: "k"}), stream=True).close()
+    client.modern(request(2, "tools/list"))
+    go.set()
+    assert text(next(messages(client.modern(call(3, "add", {KEY: "k"}))))) == "done"
+    assert ran == [{}]
 
 
 def test_with_no_store_to_write_reads_go_on_and_writes_come_back_with_it(rig, store):
