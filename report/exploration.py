@@ -10,6 +10,7 @@ from lostreply.record.exploration import RUNS_FOLDER
 from lostreply.record.jsonio import JsonObject
 from lostreply.report import wording
 from lostreply.report.blocks import Block, Heading, Item
+from lostreply.report.fixes import fix_for_found
 from lostreply.report.wording import Table, counted
 
 _RESULTS = ("broke", "survived", "not tried", "skipped", "did not fire", "excused", "unclear")
@@ -27,7 +28,8 @@ def blocks(folder: Path, document: JsonObject) -> Iterator[Block]:
     for failure in document["found"]:
         needs = f" Set {', '.join(failure['needs'])} to run it." * bool(failure["needs"])
         lines = [*story(failure), f"Scenario: {folder / failure['file']}{needs}"]
-        yield Item(headline(failure), lines)
+        fix = fix_for_found(folder, document, failure)
+        yield Item(headline(failure), lines + (fix.lines if fix else []))
     yield coverage(document)
     yield from remarks(folder, document)
 

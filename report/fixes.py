@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from pathlib import Path
 from typing import NamedTuple
 
 from lostreply.record.campaign import CAMPAIGN_FILE, Manifest
 from lostreply.record.errors import InputError
+from lostreply.record.exploration import RUNS_FOLDER
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Finding, Verdict
@@ -38,44 +40,67 @@ class Fix(NamedTuple):
     command: str
     """For a POSIX shell. It is empty where the run does not say what to run."""
 
+    @property
+    def lines(self) -> list[str]:
+        return [f"Fix: {self.text}", *[f"Test it: {self.command}"] * bool(self.command)]
+
 
 def fix_for(folder: Path, verdict: Verdict, record: Record | None = None) -> Fix | None:
     """None if nothing failed, or if the remedy is the scenario's."""
-    repeats = [e for e in verdict.findings if e.kind in _REPEATS and not e.compensated]
-    lead = leading(verdict)
-    if verdict.outcome != "fail" and not (lead and lead.kind in _REPEATS):
+    lead, home = leading(verdict), folder.parent
+    if lead is None or (verdict.outcome != "fail" and lead.kind not in _REPEATS):
         return None
     try:
         record = record or Record.load(folder)
-        manifest = (
-            Manifest.load(folder.parent) if (folder.parent / CAMPAIGN_FILE).exists() else None
-        )
+        manifest = Manifest.load(home) if (home / CAMPAIGN_FILE).exists() else None
     except InputError:
         return None
     source = record.header.get("file") or record.header.get("source")
-    source = operand(source) if isinstance(source, str) else None
-    kinds = (
-        each for each in repeats if lead and (each.kind, each.owner) == (lead.kind, lead.owner)
-    )
-    finding, text, guard = next(kinds, None), _AGENT, verdict.guard
+    if not isinstance(source, str):
+        source, manifest = "", None
+    finding = _repeat(verdict, lead.kind, lead.owner)
     if finding and finding.owner == "backend":
-        check = ["check", source, "--from", operand(str(folder))] if source else None
-        return Fix(_BROKEN_PROMISE, _command(check))
-    if finding and not guard and _same_call(record, finding):
-        text, guard = _EITHER if finding.owner == "agent" else _NO_MEANS, True
-    elif finding and finding.owner != "agent":
+        check = ["check", operand(source), "--from", operand(str(folder))]
+        return Fix(_BROKEN_PROMISE, _command(check) if source else "")
+    options = _campaign_options(manifest, verdict) if manifest else None
+    return _by_running(record, verdict, finding, options and [operand(source), *options])
+
+
+def fix_for_found(home: Path, exploration: JsonObject, failure: JsonObject) -> Fix | None:
+    """For a failure that an exploration found. Its scenario file has the faults."""
+    # The file may come from anywhere, and this name becomes a path.
+    if not re.fullmatch(r"[\w-]+", failure["run"] or ""):
         return None
-    elif finding and len(finding.calls) > 1 and not _same_call(record, finding):
+    folder = home / RUNS_FOLDER / failure["run"]
+    try:
+        record, verdict = Record.load(folder), Verdict.load(folder)
+    except InputError:
+        return None
+    options = _agent_options(exploration["agent"])
+    arguments = options and [operand(str(home / failure["file"])), *options]
+    return _by_running(record, verdict, _repeat(verdict, failure["kind"], "agent"), arguments)
+
+
+def _repeat(verdict: Verdict, kind: str, owner: str) -> Finding | None:
+    repeats = (each for each in verdict.findings if each.kind in _REPEATS and not each.compensated)
+    return next((each for each in repeats if (each.kind, each.owner) == (kind, owner)), None)
+
+
+def _by_running(
+    record: Record, verdict: Verdict, repeat: Finding | None, arguments: list[str] | None
+) -> Fix | None:
+    """A fix that is tested by `run` with these `arguments`, if they are known."""
+    text, guard = _AGENT, verdict.guard
+    if repeat and not guard and _same_call(record, repeat):
+        text, guard = _EITHER if repeat.owner == "agent" else _NO_MEANS, True
+    elif repeat and repeat.owner != "agent":
+        return None
+    elif repeat and len(repeat.calls) > 1 and not _same_call(record, repeat):
         text = _CHANGED_RETRY
-    options = _run_options(manifest, verdict) if manifest else None
-    if (
-        source
-        and options
-        and (command := _command(["run", source, *options, *["--guard"] * guard]))
-    ):
-        return Fix(text, command)
-    added = guard and not verdict.guard
-    return Fix(text + " To test that, run the agent again with --guard." * added, "")
+    command = _command(["run", *arguments, *["--guard"] * guard]) if arguments else ""
+    if guard and not (command or verdict.guard):
+        text += " To test that, run the agent again with --guard."
+    return Fix(text, command)
 
 
 def _same_call(record: Record, finding: Finding) -> bool:
@@ -85,15 +110,20 @@ def _same_call(record: Record, finding: Finding) -> bool:
     return len(sent) > 1 and all(each == sent[0] for each in sent)
 
 
-def _run_options(manifest: Manifest, verdict: Verdict) -> list[str] | None:
-    """Those that give the campaign's agent and faults again, if it stored enough for that."""
-    agent: JsonObject = manifest.agent
+def _agent_options(agent: JsonObject) -> list[str] | None:
+    """Those that give this agent again, if enough is stored for that."""
     name = str(agent.get("name"))
     if "***" in name or not ("command" in agent or name.startswith("builtin:")):
         return None
     options = ["--agent", name]
     for option, stored in (("--agent-dir", "folder"), ("--answer-from", "answer_from")):
         options += [option, str(agent[stored])] if agent.get(stored) else []
+    return options
+
+
+def _campaign_options(manifest: Manifest, verdict: Verdict) -> list[str] | None:
+    if (options := _agent_options(manifest.agent)) is None:
+        return None
     own = next((each for each in manifest.scenarios if each["id"] == verdict.scenario), {})
     for spec in own.get("added_faults", ()):
         options += ["--fault", str(spec)]
@@ -107,6 +137,6 @@ def operand(path: str) -> str:
     return "./" * path.startswith("-") + path
 
 
-def _command(words: list[str] | None) -> str:
-    command = shlex.join(["lostreply", *words]) if words else ""
+def _command(words: list[str]) -> str:
+    command = shlex.join(["lostreply", *words])
     return command if len(command) <= _LONGEST and command.isprintable() else ""

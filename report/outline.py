@@ -76,8 +76,7 @@ def _item(cause: Cause, cluster: Cluster) -> Item:
         cause.how,
         f"In {wording.some(list(cluster.scenarios))}.",
         advice and f"Advice: {advice}",
-        fix and f"Fix: {fix.text}",
-        fix and fix.command and f"Test it: {fix.command}",
+        *(fix.lines if fix else ()),
         f"Example: {folder}",
         *(f"{kind}: {message}" for message, kind in said.items()),
     ]

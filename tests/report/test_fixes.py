@@ -35,6 +35,15 @@ def test_the_command_for_a_duplicate_repeats_the_run_with_the_guard(cli, tmp_pat
     assert shlex.join(command) in html.unescape(page) and "<b>.yaml" not in page
 
 
+def test_what_an_exploration_found_is_tested_by_its_own_file(cli):
+    done = cli("explore", "booking/control", *NAIVE, "--faults", "lost_reply", "--out", "o")
+    _, command = told(done.out)
+    assert command[-1] == "--guard" and cli(*command[1:], "--out", "with").status == 0
+    assert cli(*command[1:-1], "--out", "without").status == 1
+    page = cli("report", "o", "--format", "html", "--output", "-").out
+    assert shlex.join(command) in html.unescape(page)
+
+
 def test_the_guard_is_not_offered_for_what_it_does_not_fix(cli):
     done = cli("run", "backoffice/order-phantom", *NAIVE, "--out", "o")
     fix, command = told(done.out)
