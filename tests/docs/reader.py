@@ -136,7 +136,7 @@ class Reader(ExitStack):
             done = self.cli(*words)
             status, said = done.status, done.out + done.err
         agent = value_of("--agent", words)
-        fails = words[0] == "shrink" or agent == "builtin:naive"
+        fails = words[0] == "shrink" or (agent == "builtin:naive" and "--guard" not in words)
         is_stand_in = words[0] == "finish" or (agent or "").startswith("python")
         assert status in ((1,) if fails else (0, 1, 3) if is_stand_in else (0,)), said
         assert "no_calls" not in said

@@ -8,6 +8,7 @@ import lostreply
 from lostreply.record.campaign import verdicts
 from lostreply.record.history import Record
 from lostreply.scenario.loading import load
+from tests.support.relay import call
 from tests.support.runs import new_run
 
 NAIVE = ("--agent", "builtin:naive")
@@ -30,7 +31,7 @@ def test_the_duplicate_is_gone_and_the_run_replays(cli, tmp_path, fault):
         record = Record.load(tmp_path / verdict.run)
         assert (verdict.outcome, verdict.guard) == (outcome, guard)
         assert len(record.state["bookings"]) == bookings
-    assert [each for call in record.calls.values() for each in call.guarded] == ["repeat"]
+    assert [each for one in record.calls.values() for each in one.guarded] == ["repeat"]
     assert cli("replay", tmp_path / verdict.run).status == 0
 
 
@@ -78,3 +79,14 @@ async def test_grading_knows_the_guards_key(rig, keys, outcome, recovery):
     assert len(rig.notes()) == len(set(keys))
     assert (verdict.outcome, verdict.recovery[0]["class"]) == (outcome, recovery)
     assert not verdict.reasons and "If idempotency_key" not in " ".join(verdict.notes)
+
+
+def test_the_processes_of_a_named_run_share_one_store_which_ends_with_it(rig):
+    file = rig.scenario(guard=True)
+    one, two = (rig.stdio(file, "--run", "shared").greet() for _ in range(2))
+    for client in (one, two):
+        client.ask(call(1, "add", {"text": "hi"}))
+    assert len(rig.notes()) == 1
+    rig.cli("finish", "--run", "shared", "--out", rig.out)
+    two.ask(call(2, "add", {"text": "hi"}))
+    assert len(rig.notes()) == 2
