@@ -1,13 +1,16 @@
 name: lostreply
-description: Run an agent through fault scenarios, grade the state it leaves, and write the summary.
+description: Grade an agent under faults, or check that a server is safe to retry, and write the summary.
 branding:
   icon: zap-off
   color: orange
 
 inputs:
+  command:
+    description: "`run` grades an agent, and `check` finds out whether a server is safe to retry."
+    default: run
   scenarios:
-    description: Files, folders, bundled ids or suites, split as a shell would split them.
-    required: true
+    description: Files, folders, bundled ids or suites, split as a shell would split them. For `check`, one.
+    default: ""
   agent:
     description: The agent's command, as for `lostreply run --agent`.
     default: ""
@@ -15,7 +18,7 @@ inputs:
     description: Runs of each scenario.
     default: "1"
   arguments:
-    description: More arguments for `lostreply run`, such as `--jobs 4` or `--model NAME`.
+    description: More arguments for the command, such as `--jobs 4`, or `-- SERVER` for `check`.
     default: ""
   out:
     description: The campaign's folder.
@@ -26,6 +29,15 @@ inputs:
   fail-on:
     description: "`inconclusive` fails the step unless every trial passed. Or `fail`, or `never`."
     default: inconclusive
+  min-pass:
+    description: The share of trials that must pass, such as `0.9`, in place of all of them.
+    default: ""
+  base:
+    description: An earlier campaign's folder. The outcome is then that of comparing with it.
+    default: ""
+  compare-fail-on:
+    description: "With `base`: `regression`, or `drop` for any fall in passes or new kind of finding."
+    default: regression
 
 outputs:
   outcome:
@@ -57,11 +69,15 @@ runs:
       id: run
       shell: bash
       env:
+        INPUT_COMMAND: ${{ inputs.command }}
         INPUT_SCENARIOS: ${{ inputs.scenarios }}
         INPUT_AGENT: ${{ inputs.agent }}
         INPUT_TRIALS: ${{ inputs.trials }}
         INPUT_ARGUMENTS: ${{ inputs.arguments }}
         INPUT_OUT: ${{ inputs.out }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_MIN_PASS: ${{ inputs.min-pass }}
+        INPUT_BASE: ${{ inputs.base }}
+        INPUT_COMPARE_FAIL_ON: ${{ inputs.compare-fail-on }}
       run: |
         "$LOSTREPLY_ACTION_PYTHON" -P -m lostreply.cli.github_action

@@ -9,21 +9,37 @@ from lostreply.record.release import VERSION as __version__
 TYPE_CHECKING = False
 
 __all__ = [
+    "Gate",
     "InputError",
     "Run",
     "Scenario",
+    "ServerCheck",
     "Verdict",
     "__version__",
+    "check_server",
+    "compare_runs",
     "grade_run",
     "load_scenario",
+    "min_pass",
     "open_run",
     "run_agent",
 ]
 
 if TYPE_CHECKING:
-    from lostreply.api import Run, grade_run, load_scenario, open_run, run_agent
+    from lostreply.api import (
+        Run,
+        check_server,
+        compare_runs,
+        grade_run,
+        load_scenario,
+        min_pass,
+        open_run,
+        run_agent,
+    )
+    from lostreply.grading.gates import Gate
     from lostreply.record.errors import InputError
     from lostreply.record.verdict import Verdict
+    from lostreply.report.check_results import ServerCheck
     from lostreply.scenario.model import Scenario
 else:
 

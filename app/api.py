@@ -9,11 +9,12 @@ import asyncio
 import contextlib
 import os
 import threading
-from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import anyio.to_thread
 
@@ -22,6 +23,7 @@ from lostreply.agents.choice import check_agent, choose_agent
 from lostreply.agents.program import connect_command
 from lostreply.experiments.campaign.overlay import with_claim_settings, with_overrides
 from lostreply.experiments.trial import run_trial
+from lostreply.grading.gates import Gate, parse_rate, pass_rate_gate
 from lostreply.grading.grade import grade
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.history import Record
@@ -29,6 +31,7 @@ from lostreply.record.jsonio import JsonObject
 from lostreply.record.platform import default_out
 from lostreply.record.reader import RECORD_FILE, find_runs
 from lostreply.record.verdict import Evidence, Verdict
+from lostreply.report.check_results import ServerCheck
 from lostreply.runs.identity import Identity
 from lostreply.scenario.loading import load
 from lostreply.scenario.model import Scenario
@@ -114,6 +117,43 @@ def grade_run(folder: StrPath) -> Verdict:
         hint = f"Give one, such as {below}." if below else f"A run's folder holds {RECORD_FILE}."
         raise InputError(f"this is not a run. {hint}", str(path))
     return grade(Record.load(path))
+
+
+def check_server(
+    scenario: Scenario | StrPath,
+    *,
+    records: Sequence[StrPath] = (),
+    skip: Sequence[str] = (),
+    seed: int = 0,
+    allow_shared: bool = False,
+) -> ServerCheck:
+    """Find out whether a scenario's servers are safe to retry, as `lostreply check` does."""
+    from lostreply.checking import REAL_WRITES, check_scenario
+
+    loaded = scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
+    if loaded.shared and not allow_shared:
+        way_out = "Keep its state under ${RUN_DIR}, or pass allow_shared=True."
+        raise InputError(f"{REAL_WRITES} {way_out}", loaded.source)
+    paths = [records] if isinstance(records, str | os.PathLike) else records
+    globs = (skip,) if isinstance(skip, str) else tuple(skip)
+    work = check_scenario(loaded, map(Path, paths), seed=seed, skip=globs)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
+
+
+def min_pass(verdicts: Iterable[Verdict], rate: float | str) -> Gate:
+    """Whether so large a share of the verdicts are passes, as for `run --min-pass`."""
+    trials = (each for each in verdicts if not each.control and not each.abandoned)
+    return pass_rate_gate(Counter(each.outcome for each in trials), parse_rate(rate, "rate"))
+
+
+def compare_runs(
+    base: StrPath, candidate: StrPath, *, fail_on: Literal["regression", "drop"] = "regression"
+) -> Gate:
+    """Whether the runs in one folder are no worse than those in another, as for `compare`."""
+    from lostreply.report.comparison import compared
+
+    return compared(Path(base), Path(candidate)).result.gate(fail_on)
 
 
 class Run:

@@ -16,7 +16,7 @@ MADE_UP = re.compile(r"sample[0-9a-f]{8}")
 
 _DEEPEST = 6
 _LIFETIME = 30 * 24 * 3600
-_ADDRESSES = ("uri", "url", "iri", "hostname", "idn-hostname", "ipv4", "ipv6")
+ADDRESSES = ("uri", "url", "iri", "hostname", "idn-hostname", "ipv4", "ipv6")
 
 
 class _NeedsAddress(Exception):
@@ -41,7 +41,7 @@ def arguments_for(
         if key in given and not schema.errors(given[key], part if isinstance(part, dict) else {}):
             return given[key]
         for each in schema.alternatives(part) if depth < _DEEPEST else ():
-            if each.get("format") in _ADDRESSES:
+            if each.get("format") in ADDRESSES:
                 raise _NeedsAddress
             if each.keys() & {"enum", "const", "format", "pattern"}:
                 continue

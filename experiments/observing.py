@@ -27,14 +27,17 @@ class Observation:
 
 
 class Observer:
-    """Watches one backend of a started run through `probe`, which need not be the scenario's."""
+    """Watches one backend of a started run through `probe`, which need not be the scenario's.
+
+    A world needs none.
+    """
 
     def __init__(
-        self, run: Run, probe: StateProbe, backend: str = "", patience: float = 10.0
+        self, run: Run, probe: StateProbe | None, backend: str = "", patience: float = 10.0
     ) -> None:
         self._backend = run.routers[backend].backend
         self.probe = probe
-        self._expanded: StateProbe = run.expand(probe)
+        self._expanded: StateProbe | None = run.expand(probe)
         self._patience = patience
         self._last: Json = None
         self.drifted = False
@@ -42,6 +45,8 @@ class Observer:
 
     async def state(self) -> Json:
         """Raises ProbeError or BackendError."""
+        if self._expanded is None:
+            return self._backend.connection.state()
         launch, client = self._backend.launch, self._backend.client
         self._last = await read_state(
             self._expanded,
@@ -53,14 +58,18 @@ class Observer:
         )
         return self._last
 
+    async def call(self, tool: str, arguments: JsonObject) -> Reply | None:
+        """None if the backend gave no reply in time."""
+        try:
+            answer = await self._backend.client.call(tool, arguments, self._patience)
+        except BackendError:
+            return None
+        return self._backend.tools.apply_error_when(answer)
+
     async def observe(self, tool: str, arguments: JsonObject) -> Observation:
         """Raises ProbeError or BackendError if the state cannot be read."""
         last, before = self._last, await self.state()
         self.drifted |= last is not None and bool(diff(last, before))
-        try:
-            answer = await self._backend.client.call(tool, arguments, self._patience)
-            reply = self._backend.tools.apply_error_when(answer)
-        except BackendError:
-            reply = None
+        reply = await self.call(tool, arguments)
         after = await self.state()
         return Observation(tool, arguments, reply, before, after, diff(before, after))

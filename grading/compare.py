@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Literal
 
 from lostreply.grading.estimates import Table, exact_test, holm, mean_rate
-from lostreply.grading.gates import Gate
+from lostreply.grading.gates import GATES, Gate
 from lostreply.grading.tally import Counts, Tally, by_scenario, merged
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
@@ -86,10 +86,10 @@ class Comparison:
         return said + [f"And so on {len(names) - most:,} more."] * (len(names) > most)
 
     def gate(self, fail_on: str) -> Gate:
-        failing = {"regression": self.regression, "drop": self.regression or bool(self.dropped)}
-        if fail_on not in failing:
-            raise unknown("gate", fail_on, failing)
-        return Gate(int(failing[fail_on]), " ".join([self.summary, *self.drops()]))
+        if fail_on not in GATES:
+            raise unknown("gate", fail_on, GATES)
+        failed = self.regression or (fail_on == "drop" and bool(self.dropped))
+        return Gate(int(failed), " ".join([self.summary, *self.drops()]))
 
     @property
     def summary(self) -> str:

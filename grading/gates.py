@@ -1,4 +1,4 @@
-"""The gate on a pass rate: whether enough trials passed for a build to go on."""
+"""Whether a build may go on: what a gate decides, and the gate on a pass rate."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from lostreply.record.errors import InputError
+
+GATES = ("regression", "drop")
+"""What a comparison may fail on."""
 
 
 @dataclass(frozen=True)

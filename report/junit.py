@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
@@ -15,6 +16,7 @@ from lostreply.report.survey import Group, Survey, answer_of, verdict_of
 from lostreply.report.text_safety import one_line
 from lostreply.report.verdict_text import describe
 
+_HEAD = '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="lostreply"'
 _COUNTED = ("runs", "failed", "inconclusive")
 _ANSWERS = 1000
 """So many failures of a suite have their record read, to quote the answer."""
@@ -26,7 +28,7 @@ def junit(found: Survey) -> Iterator[str]:
     suites = [*map(_figures, found.groups), *explored]
     whole = {name: sum(each[name] for each in suites) for name in _COUNTED}
     total = _counts(whole, errors=bool(problems))
-    yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="lostreply" {total}>\n'
+    yield f"{_HEAD} {total}>\n"
     for group in found.groups:
         yield from _suite(group)
     for folder, document in found.explorations.items():
@@ -39,6 +41,28 @@ def junit(found: Survey) -> Iterator[str]:
             "</testcase>\n</testsuite>\n"
         )
     yield "</testsuites>\n"
+
+
+class Case(NamedTuple):
+    classname: str
+    name: str
+    tag: Literal["failure", "error", "skipped", "system-out"]
+    message: str
+    lines: list[str]
+
+
+def suite_of(name: str, cases: list[Case]) -> Iterator[str]:
+    """A whole file with one suite."""
+    tags = [each.tag for each in cases]
+    errors = tags.count("error")
+    figures = (len(tags) - errors, tags.count("failure"), tags.count("skipped"))
+    counts = _counts(dict(zip(_COUNTED, figures, strict=True)), errors=errors)
+    yield f'{_HEAD} {counts}>\n<testsuite name="{_safe(name)}" {counts}>\n'
+    for each in cases:
+        message = f' message="{_safe(each.message)}"' * bool(each.message)
+        yield f'<testcase classname="{_safe(each.classname)}" name="{_safe(each.name)}">'
+        yield f"<{each.tag}{message}>{_lines(each.lines)}</{each.tag}></testcase>\n"
+    yield "</testsuite>\n</testsuites>\n"
 
 
 def _figures(group: Group) -> dict[str, int]:

@@ -33,7 +33,7 @@ from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.journal import Cork, Watcher
 from lostreply.record.jsonio import Json, JsonObject, dumps
-from lostreply.record.redaction import Redactor
+from lostreply.record.redaction import Redactor, map_strings
 from lostreply.runs import secrets, tracing
 from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
@@ -188,6 +188,10 @@ class Run:
     def masked(self, text: str) -> str:
         return self._recorder.redactor.text(text)
 
+    def redacted(self, value: Json) -> Json:
+        """`value` without the secrets and the fields that the record keeps out."""
+        return map_strings(self._recorder.redactor.fields(value), self.masked)
+
     def unmasked(self, value: Json, *, aliases: bool = True) -> Json:
         """Redacted fields come back only in a run that is named or `keeps_originals`."""
         return self._recorder.redactor.restored(value, aliases=aliases)
@@ -264,6 +268,11 @@ class Run:
         except BaseException:
             await self.close()
             raise
+
+    async def restart(self, backend: str = "") -> None:
+        """Stop a backend that is a command, and start it again on the same data."""
+        await self._backends[backend].connection.restart(patience=3.0)
+        await self._backends[backend].learn_tools()  # It is up once it has answered.
 
     def open(self) -> None:
         """Create the record, if that has not been done."""

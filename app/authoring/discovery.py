@@ -50,8 +50,18 @@ class Discovery:
         return StateProbe(probes=probes)
 
 
-async def discover(scenario: Scenario, *, scratch: bool, skip: tuple[str, ...] = ()) -> Discovery:
-    """Unless the backend is `scratch`, only tools that say they are read-only are called."""
+async def discover(
+    scenario: Scenario,
+    *,
+    scratch: bool,
+    skip: tuple[str, ...] = (),
+    spare: tuple[str, ...] = (),
+    study: bool = True,
+) -> Discovery:
+    """Unless the backend is `scratch`, only tools that say they are read-only are called.
+
+    `spare` is as `skip`, but need match no tool. Without `study`, it stops once it has a probe.
+    """
     if scratch:
         scenario = candidates.with_own_copies(scenario)
     async with started(scenario) as run:
@@ -61,7 +71,7 @@ async def discover(scenario: Scenario, *, scratch: bool, skip: tuple[str, ...] =
         for glob in skip:  # A misspelt name must not let the tool be called.
             if not any(matches(name, [glob]) for name in found.tools):
                 raise unknown("tool", glob, found.tools, "--skip")
-        await _Search(run, found, skip).run()
+        await _Search(run, found, skip + spare).run(study)
     return found
 
 
@@ -77,7 +87,7 @@ class _Search:
         self._silent: set[str] = set()
         self._watched: list[Learner] = []
 
-    async def run(self) -> None:
+    async def run(self, study: bool) -> None:
         found, run = self._found, self._run
         reads = {name: tool for name, tool in self._allowed.items() if hint(tool, "readOnlyHint")}
         unmarked = {
@@ -106,10 +116,10 @@ class _Search:
                     f"{each.origin} names a database, which was not opened as it may be another "
                     f"program's. If it is this server's, run init again with --env {each.origin}."
                 )
-        if found.probe:
-            await self._study(found.probe)
-        else:
+        if not found.probe:
             found.others = candidates.list_tools(unmarked)
+        elif study:
+            await self._study(found.probe)
 
     async def _readable(self, tried: list[Candidate]) -> list[Candidate]:
         """Of a server's own answers, only those with rows that hold still, the fullest first."""

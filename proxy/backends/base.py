@@ -100,6 +100,10 @@ class Connection(ABC):
         """The state of a backend that needs no probe."""
         raise NotImplementedError
 
+    async def restart(self, patience: float) -> None:
+        """Stop a server that is a command, and start it again on the same data."""
+        raise NotImplementedError
+
     async def renew(self, launch: Launch) -> None:
         """Get ready for the next run of the same name."""
         self.launch = launch

@@ -200,10 +200,13 @@ class ChildConnection(PipeConnection):
     async def renew(self, launch: Launch) -> None:
         old, self.launch = self.launch, launch
         if launch.backend != old.backend:
-            self._held = self._held or []
-            await self._stop(0.5)
-            self._fail_all("The server was restarted.")
-            await self._restart()
+            await self.restart(0.5)
+
+    async def restart(self, patience: float) -> None:
+        self._held = self._held or []
+        await self._stop(patience)
+        self._fail_all("The server was restarted.")
+        await self._restart()
 
     async def close(self, patience: float = 1.0) -> None:
         self._closed = True

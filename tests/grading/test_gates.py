@@ -121,3 +121,15 @@ def test_junit_fails_a_broken_promise_whatever_the_agent_did(tmp_path):
     for each in (root, root.find("testsuite")):
         assert [each.get(name) for name in ("tests", "failures", "skipped")] == ["5", "3", "1"]
     assert [len(root.findall(f".//{tag}")) for tag in ("failure", "skipped")] == [3, 1]
+
+
+def test_the_api_offers_both_gates(tmp_path):
+    from lostreply import compare_runs, min_pass, run_agent
+
+    agents = ("careful", "naive")
+    verdicts = [run_agent("booking/lost-reply", f"builtin:{a}", out=tmp_path / a) for a in agents]
+    assert min_pass(verdicts, 0.5) and not min_pass(verdicts, "51%") and not min_pass([], 0)
+    sides = [tmp_path / each for each in agents]
+    assert compare_runs(*sides) and not compare_runs(*sides, fail_on="drop")
+    with pytest.raises(InputError, match="Did you mean 'drop'"):
+        compare_runs(*sides, fail_on="drops")

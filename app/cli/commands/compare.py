@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from lostreply.cli.options import output_options
+from lostreply.grading.gates import GATES
 
 
 @click.command("compare")
@@ -16,7 +17,7 @@ from lostreply.cli.options import output_options
 @click.argument("candidate", type=click.Path(path_type=Path))
 @click.option(
     "--fail-on",
-    type=click.Choice(["regression", "drop"]),
+    type=click.Choice(GATES),
     default="regression",
     show_default=True,
     help="A fall that chance does not explain; or any fall in passes, or new kind of finding.",
