@@ -54,5 +54,7 @@ def test_the_docs_have_what_it_finds(server, tmp_path):
         for repeat, cell in zip(columns, row.split("|"), strict=True)
         for name in re.findall(r"`(\w+)`", cell)
     }
-    writes = {n: t["repeat"] for n, t in result["tools"].items() if "read-only" not in t["promises"]}
+    writes = {
+        n: t["repeat"] for n, t in result["tools"].items() if "read-only" not in t["promises"]
+    }
     assert writes == documented
