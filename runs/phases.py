@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,28 +44,21 @@ class Phases:
         recorder: Recorder,
         capture: CaptureInterceptor,
     ) -> None:
-        self.only_relays = not _needs_more_than_relaying(scenario)
-        self.on_prepared: Callable[[], None] = lambda: None
         self._scenario, self._out, self._backends = scenario, out, backends
         self._recorder, self._capture = recorder, capture
         self._replicas: list[Replica] = []
-
-    def carry_on_from(self, earlier: Phases) -> None:
-        self.only_relays, self.on_prepared = earlier.only_relays, earlier.on_prepared
 
     async def prepare(self, first: Message | None) -> None:
         """What must be done before the `first` call goes to a backend."""
         for backend in self._backends.values() if first else ():
             backend.client.prefer_modern = first is not None and first.version is not None
-        if not self.only_relays:
-            await self._set_up()
+        await self._set_up()
         for name, declared in () if self._replicas else self._scenario.backends.items():
             if declared.replica:
                 from lostreply.proxy.backends.replica import Replica
 
                 self._replicas.append(Replica(self._backends[name], declared, self._recorder))
                 self._backends[name].replica = self._replicas[-1]
-        self.on_prepared()
 
     async def _set_up(self) -> None:
         """List the tools; and, once for the whole run, set up and take the first state."""
@@ -226,16 +219,3 @@ async def _run_command(launch: Launch, step: Step, results: dict[str, Json], pha
         return loads(printed)
     except ValueError:
         return printed.decode("utf-8", "replace").strip()
-
-
-def _needs_more_than_relaying(scenario: Scenario) -> bool:
-    backends = scenario.backends.values()
-    return bool(
-        scenario.source
-        or scenario.task
-        or scenario.faults
-        or scenario.checks
-        or scenario.report_outcome
-        or scenario.limits.calls is not None
-        or any(b.world or b.state or b.setup or b.teardown or b.hide for b in backends)
-    )

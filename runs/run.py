@@ -10,7 +10,6 @@ import contextlib
 import os
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,11 +18,6 @@ from lostreply.proxy.changes import Changes
 from lostreply.proxy.core.admission import Admission
 from lostreply.proxy.core.life_cycle import Phase
 from lostreply.proxy.core.state import RunState
-from lostreply.proxy.interceptors.capture import CaptureInterceptor
-from lostreply.proxy.interceptors.fault import FaultInterceptor
-from lostreply.proxy.interceptors.late_commit import LateCommitInterceptor
-from lostreply.proxy.interceptors.observe import ObserveInterceptor
-from lostreply.proxy.interceptors.prime import PrimeInterceptor
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.recorder import Recorder
 from lostreply.proxy.relay import Relay
@@ -37,7 +31,6 @@ from lostreply.record.redaction import Redactor, map_strings
 from lostreply.runs import secrets, tracing
 from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
-from lostreply.runs.phases import Phases, differs
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import expand, put_in
@@ -47,6 +40,7 @@ if TYPE_CHECKING:
     from lostreply.proxy.interceptors.base import Interceptor
     from lostreply.proxy.interceptors.guard import GuardInterceptor, GuardSettings
     from lostreply.record.verdict import Verdict
+    from lostreply.runs.interception import Interception
     from lostreply.runs.named import NamedRunStore
 
 
@@ -131,26 +125,41 @@ class Run:
             connection.on_problem = recorder.problem
 
         admission = Admission(state, limit=scenario.limits.calls, reports=scenario.report_outcome)
-        changed = partial(differs, scenario)
-        capture = CaptureInterceptor(recorder, backends, changed)
-        phases = self._phases = Phases(scenario, self.out, backends, recorder, capture)
         traceparent = feed.traceparent if feed else None
-        relay = Relay(recorder, backends, admission, self.open, phases.prepare, traceparent)
-        late = LateCommitInterceptor(recorder, relay.execute_late, relay.spawn, timed=not replays)
-        fault = FaultInterceptor(recorder, backends, self._canary, late.defer)
-        prime = PrimeInterceptor(recorder, backends)
-        observe = ObserveInterceptor(recorder, backends, capture.capture, changed)
+        self._relay = Relay(recorder, backends, admission, self.open, self._prepare, traceparent)
         self._guard = self._new_guard(guard) if scenario.guard else None
-        behind_faults = [*interceptors, *([self._guard] if self._guard else [])]
-        relay.intercept_with([late, fault, *behind_faults, prime, observe, capture])
-        relay.answered_unawaited = observe.answered_unawaited
-        self._relay, self._late = relay, late
+        self._behind_faults, self._timed = list(interceptors), not replays
+        self._interception: Interception | None = None
+        self._on_prepared: Callable[[], None] = after._on_prepared if after else lambda: None
         self._concluding = asyncio.Lock()
         self._switched_off: bool = after._switched_off if after else False
-        if after:
-            phases.carry_on_from(after._phases)
-        else:
+        self.only_relays: bool = after.only_relays if after else not _needs_more(scenario)
+        """Whether it sends nothing of its own, and so needs no backend at its end."""
+        if self._guard or self._behind_faults or not self.only_relays:
+            self._intercept()
+        if not after:
             self._route_here()
+
+    def _intercept(self) -> Interception:
+        """A run that only relays neither imports nor builds these parts."""
+        from lostreply.runs.interception import Interception
+
+        self._interception = self._interception or Interception(
+            self.scenario,
+            self.out,
+            self._backends,
+            self._relay,
+            canary=self._canary,
+            timed=self._timed,
+            behind_faults=self._behind_faults,
+            guard=self._guard,
+        )
+        return self._interception
+
+    async def _prepare(self, first: wire.Message | None) -> None:
+        if not self.only_relays:
+            await self._intercept().phases.prepare(first)
+        self._on_prepared()
 
     def _new_guard(self, settings: GuardSettings | None) -> GuardInterceptor:
         from lostreply.proxy.interceptors.guard import GuardInterceptor, GuardSettings
@@ -237,11 +246,6 @@ class Run:
     def busy(self) -> bool:
         return self.intercepting or any(each.busy for each in self._backends.connections)
 
-    @property
-    def only_relays(self) -> bool:
-        """Whether it sends nothing of its own, and so needs no backend at its end."""
-        return self._phases.only_relays
-
     def status(self) -> Status:
         with self._recorder:
             state, at = self._state, now()
@@ -327,8 +331,9 @@ class Run:
         self._take_up_rules()
 
     def _take_up_rules(self) -> None:
-        if self._phases.only_relays:
-            self._phases.only_relays = False
+        if self.only_relays:
+            self.only_relays = False
+            self._intercept()
             self._state.step("first_rules")
 
     def switch_faults(self, *, on: bool) -> None:
@@ -360,13 +365,13 @@ class Run:
         self._recorder.append(read)
 
     async def commit_late(self, call: int) -> None:
-        await self._late.commit(only=call)
+        await self._intercept().late.commit(only=call)
 
     async def until_over_budget(self) -> None:
         await self._relay.over_budget.wait()
 
     def on_prepared(self, callback: Callable[[], None]) -> None:
-        self._phases.on_prepared = callback
+        self._on_prepared = callback
 
     def on_call_after_end(self, start_successor: Callable[[], Awaitable[object]]) -> None:
         self._relay.successor = start_successor if self._store else None
@@ -377,10 +382,8 @@ class Run:
         with self._recorder:
             self._store.end()  # Whoever finished it may have been killed before doing this.
         self._recorder.journal.close()
-        self._late.stop_timers()
-        await self._phases.close()
-        if self._guard:
-            await self._guard.close()
+        if self._interception:
+            await self._interception.close()
         successor = make(self)
         await self._backends.renew(successor._launches)
         self._identity.keep_scratch(self.out)
@@ -411,9 +414,10 @@ class Run:
                 )
                 if not state.recording:
                     return
-                self._late.stop_timers()
-                if await self._relay.settle(patiently=within is None):
-                    await self._phases.conclude(self._late, answer, within)
+                self._stop_timers()
+                if await self._relay.settle(patiently=within is None) and not self.only_relays:
+                    parts = self._intercept()
+                    await parts.phases.conclude(parts.late, answer, within)
                 with recorder:
                     recorder.append(events.end(now(), reason, answer, agent))
                     if store:
@@ -429,13 +433,17 @@ class Run:
 
     async def close(self, patience: float = 1.0) -> None:
         """Stop the backends. A named run stays open for others."""
-        self._late.stop_timers()
+        self._stop_timers()
         await self._relay.stop()
         self._recorder.journal.close()
-        await asyncio.gather(self._backends.close(patience), self._phases.close())
-        if self._guard:
-            await self._guard.close()
+        await self._backends.close(patience)
+        if self._interception:
+            await self._interception.close()
         self._tidy()
+
+    def _stop_timers(self) -> None:
+        if self._interception:
+            self._interception.late.stop_timers()
 
     def _tidy(self) -> None:
         if self._store:
@@ -463,3 +471,17 @@ class Run:
         finally:
             await self.close()
         return self.grade()
+
+
+def _needs_more(scenario: Scenario) -> bool:
+    """Than to be relayed and recorded."""
+    backends = scenario.backends.values()
+    return bool(
+        scenario.source
+        or scenario.task
+        or scenario.faults
+        or scenario.checks
+        or scenario.report_outcome
+        or scenario.limits.calls is not None
+        or any(b.world or b.state or b.setup or b.teardown or b.hide for b in backends)
+    )

@@ -27,24 +27,24 @@ def figures(lostreply, path):
 
 def test_json_counts_trials_and_not_controls(lostreply, both):
     report, status = figures(lostreply, both / "naive")
-    assert [report[n] for n in ("runs", "passed", "failed", "dependable")] == [14, 2, 12, 1]
-    assert report["pass_all_k"] == pytest.approx({"1": 1 / 7, "2": 1 / 7})
-    assert (status, report["verified"], report["controls"]["passed"]) == (1, True, 6)
+    assert [report[n] for n in ("runs", "passed", "failed", "dependable")] == [16, 2, 14, 1]
+    assert report["pass_all_k"] == pytest.approx({"1": 1 / 8, "2": 1 / 8})
+    assert (status, report["verified"], report["controls"]["passed"]) == (1, True, 7)
     assert figures(lostreply, both / "careful")[1] == 0
 
 
 def test_text_quotes_the_answer_and_keeps_agents_apart(both):
     text = text_report(both)
-    assert "builtin:naive failed 12 of 14 runs" in text
-    assert "builtin:careful passed 14 of 14 runs" in text
+    assert "builtin:naive failed 14 of 16 runs" in text
+    assert "builtin:careful passed 16 of 16 runs" in text
     assert 'It answered: "The meeting is reserved as BK-1007.' in text
-    assert re.search(r"builtin:careful +builtin:naive +7 +0 +0 +6", text)
+    assert re.search(r"builtin:careful +builtin:naive +8 +0 +0 +7", text)
 
 
 def test_junit_has_a_case_for_each_trial(lostreply, both):
     suites = ElementTree.fromstring(lostreply("report", both, "--format", "junit").stdout)
-    assert (suites.get("tests"), suites.get("failures")) == ("28", "12")
-    assert [len(suites.findall(f".//{tag}")) for tag in ("testcase", "failure")] == [28, 12]
+    assert (suites.get("tests"), suites.get("failures")) == ("32", "14")
+    assert [len(suites.findall(f".//{tag}")) for tag in ("testcase", "failure")] == [32, 14]
 
 
 @pytest.mark.parametrize("name", ["record.jsonl", "verdict.json"])
@@ -66,7 +66,7 @@ def test_a_ledger_cannot_name_a_run_outside_its_folder(lostreply, both, tmp_path
     ledger = copy / "ledger.jsonl"
     ledger.write_text(ledger.read_text().replace(run.name, f"../{run.name}"))
     report, status = figures(lostreply, copy)
-    assert (report["runs"], status) == (13, 3)
+    assert (report["runs"], status) == (15, 3)
 
 
 def test_shards_are_one_campaign_and_a_missing_one_is_named(lostreply, campaign, tmp_path):
@@ -189,7 +189,7 @@ def test_a_large_report_keeps_every_count_and_each_cause(both, tmp_path, monkeyp
     page = write_html(both / "naive", tmp_path / "page.html").read_text("utf-8")
     causes = len(survey(both / "naive").groups[0].clusters)
     assert page.count('class="page run-page"') == causes == 5
-    assert "counts all 20 runs" in page and "failed 12 of 14 runs" in page
+    assert "counts all 23 runs" in page and "failed 14 of 16 runs" in page
 
 
 def test_long_values_and_long_runs_are_folded(tmp_path):

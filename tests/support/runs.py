@@ -27,7 +27,7 @@ def is_writing(run):
 
 def expire_late_commit(run, call):
     """As if the delay of that call's late commit had just passed."""
-    run._late._time_is_up(call)
+    run._intercept().late._time_is_up(call)
 
 
 async def force_late_commit(run, call):
