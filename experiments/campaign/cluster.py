@@ -64,7 +64,7 @@ class DaskCluster:
                 "--dask",
             ) from None
         try:
-            await self._check_workers()
+            await self._check_cluster()
         except BaseException:
             await self._client.close()
             raise
@@ -73,7 +73,7 @@ class DaskCluster:
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()
 
-    async def _check_workers(self) -> None:
+    async def _check_cluster(self) -> None:
         threads = await self._client.nthreads()
         if not threads:
             raise InputError(
@@ -82,13 +82,7 @@ class DaskCluster:
             )
         self.jobs = sum(threads.values())
         found = await self._client.get_versions(packages=["lostreply"])
-        for worker, versions in found["workers"].items():
-            if (theirs := versions["packages"].get("lostreply")) != VERSION:
-                raise InputError(
-                    f"the worker {worker} has {f'lostreply {theirs}' if theirs else 'no lostreply'}"
-                    f". Install lostreply {VERSION} on every worker.",
-                    "--dask",
-                )
+        check_versions(found)
 
     async def check(self, plan: Plan) -> None:
         opaque = _Opaque(plan.scenarios)
@@ -127,6 +121,18 @@ class DaskCluster:
             raise InputError(
                 f"the cluster gave up on a run ({error}). Mend it, and use --resume.", "--dask"
             ) from None
+
+
+def check_versions(found: JsonObject) -> None:
+    """Dask's report of versions. The scheduler unpickles each task too, so it needs our code."""
+    workers = {f"the worker {address}": each for address, each in found["workers"].items()}
+    for who, versions in ({"the scheduler": found["scheduler"]} | workers).items():
+        if (theirs := versions["packages"].get("lostreply")) != VERSION:
+            raise InputError(
+                f"{who} has {f'lostreply {theirs}' if theirs else 'no lostreply'}. "
+                f"Install lostreply {VERSION} on the scheduler and on every worker.",
+                "--dask",
+            )
 
 
 class _Opaque(Generic[T]):
