@@ -28,11 +28,39 @@ def run_async(main: Coroutine[Any, Any, T]) -> T:
         return runner.run(main)
 
 
-def default_out() -> Path:
-    """Where `serve` and `finish` keep runs unless told otherwise."""
+def data_folder() -> Path:
     from platformdirs import user_data_path
 
-    return user_data_path("lostreply", appauthor=False) / "runs"
+    return user_data_path("lostreply", appauthor=False)
+
+
+def default_out() -> Path:
+    """Where `serve` and `finish` keep runs unless told otherwise.
+
+    On Windows that is outside AppData, of which a packaged app and all it starts have their own.
+    """
+    return (Path.home() / ".lostreply" if WINDOWS else data_folder()) / "runs"
+
+
+def run_folders(out: Path | None) -> list[Path]:
+    """Where to look for runs that were sent to `out`, or to the default of any release."""
+    named = [out] if out else list(dict.fromkeys([default_out(), data_folder() / "runs"]))
+    return [each for folder in named for each in (folder, *redirected(folder))]
+
+
+def redirected(folder: Path) -> list[Path]:
+    """Where a packaged Claude Desktop's writes to `folder` go instead, on Windows."""
+    from platformdirs import user_config_path
+
+    if not WINDOWS:
+        return []
+    local, folder = user_config_path(), folder.absolute()
+    return [
+        cache / kind / folder.relative_to(root)
+        for kind, root in (("Local", local), ("Roaming", user_config_path(roaming=True)))
+        if folder.is_relative_to(root) and not folder.is_relative_to(local / "Packages")
+        for cache in sorted(local.glob("Packages/Claude_*/LocalCache"))
+    ]
 
 
 def on_stop_signals(callback: Callable[[], object]) -> None:

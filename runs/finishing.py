@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import json
+import sys
 from pathlib import Path
 from typing import Any
 
 from lostreply.proxy.changes import Changes
+from lostreply.record import platform
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.reader import read_events
 from lostreply.record.redaction import Redactor
 from lostreply.record.verdict import VERDICT_FILE, Verdict
-from lostreply.runs.named import NamedRunStore, open_names
+from lostreply.runs.named import Environment, NamedRunStore, open_names
 from lostreply.runs.run import Run
 from lostreply.runs.series import Series
 from lostreply.runs.verdicts import graded
 from lostreply.scenario.document import from_document
 
 _HOST_POLL = 0.05
+_REFUSED = 3
 
 
 def open_name(out: Path, name: str | None) -> str:
@@ -67,11 +71,50 @@ async def finish_named(out: Path, name: str | None, answer: str | None) -> tuple
         )
         if store.record() != folder:
             return folder, graded(folder)
-    run = reopen(out, store.name)
+    if folder and (kept := store.environments()):
+        await _finish_in(list(kept.values()), out, store.name, answer)
+    else:
+        folder = await _finish_here(out, store.name, answer)
+    return folder, Verdict.load(folder) if (folder / VERDICT_FILE).exists() else graded(folder)
+
+
+async def _finish_here(out: Path, name: str, answer: str | None) -> Path:
+    run = reopen(out, name)
     run.open()
     await run.finish(answer)
-    stored = (run.folder / VERDICT_FILE).exists()
-    return run.folder, Verdict.load(run.folder) if stored else graded(run.folder)
+    return run.folder
+
+
+async def _finish_in(kept: list[Environment], out: Path, name: str, answer: str | None) -> None:
+    """Finish in a process with the entries' environment, and none of ours.
+
+    Servers, probes, the HTTP client and redaction all read it, and our caller may be a `view`.
+    """
+    process = await asyncio.create_subprocess_exec(
+        sys.executable,
+        *["-E"] * any(each.isolated for each in kept),
+        *("-P", "-m", __name__),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        env={name: value for each in kept for name, value in each.variables.items()},
+    )
+    said, _ = await process.communicate(json.dumps([str(out), name, answer]).encode())
+    if process.returncode == _REFUSED:
+        raise InputError(json.loads(said.splitlines()[-1]))
+    if process.returncode:
+        raise InputError(f"finishing stopped with status {process.returncode}. Try again.", name)
+
+
+def _finish_as_told() -> None:
+    """The other side of `_finish_in`."""
+    out, name, answer = json.load(sys.stdin)
+    try:
+        platform.run_async(_finish_here(Path(out), name, answer))
+    except InputError as error:
+        sys.stdout.write(f"\n{json.dumps(str(error))}")
+        sys.exit(_REFUSED)
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 async def finish_when_asked(series: Series) -> None:
@@ -84,3 +127,7 @@ async def finish_when_asked(series: Series) -> None:
             series.run.open()
             await series.run.conclude(asked["answer"])
         await asyncio.sleep(_HOST_POLL * 4)
+
+
+if __name__ == "__main__":
+    _finish_as_told()

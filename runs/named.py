@@ -1,19 +1,22 @@
 """A run that several processes share by name, until `finish`.
 
 `OUT/.open/NAME` exists while the run is open. It says which run the name stands for and who takes
-part, and holds what the record must not: the redaction key, the originals, and worlds' databases.
+part, and holds what the record must not: the redaction key, the originals, worlds' databases, and
+the environment that a client gave each backend's entry.
 """
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
 
 from lostreply.proxy.changes import OTHER_PROCESSES, Changes
@@ -41,8 +44,26 @@ def open_names(out: Path) -> list[str]:
     return sorted(name for name in names if NamedRunStore(out, name).record())
 
 
+def folder_with(name: str | None, folders: list[Path]) -> Path:
+    """Which of `folders` has the open run that the user means. Failing that, the likeliest."""
+    names = {folder: found for folder in folders if (found := open_names(folder))}
+    holding = [folder for folder in names if name is None or name in names[folder]]
+    if len(holding) > 1:
+        listed = "; ".join(f"{', '.join(names[each])} in {each}" for each in holding)
+        raise InputError(f"several runs are open: {listed}. Name one with --run and --out.")
+    return next(iter(holding or names or folders))
+
+
 def _digest(scenario: JsonObject | None) -> str:
     return hashlib.sha256(canonical(scenario)).hexdigest()
+
+
+class Environment(NamedTuple):
+    """What a client started one of the run's processes with."""
+
+    variables: dict[str, str]
+    isolated: bool
+    """Whether Python was told to ignore its own variables, which are then the server's."""
 
 
 class NamedRunStore:
@@ -211,6 +232,30 @@ class NamedRunStore:
                 if isinstance(value, str) and len(value) >= 8:
                     redactor.learn(value)
                 self._originals_read += len(line)
+
+    def keep_environment(self, backend: str) -> None:
+        """This process's, for whoever has to start `backend` once it has gone."""
+        kept = Environment(dict(os.environ), bool(sys.flags.ignore_environment))
+        file = self.private / f"{quote(backend, safe='')}.environment"
+        with contextlib.suppress(OSError):  # `json`, as a value need not be valid Unicode.
+            write_atomically(file, json.dumps(kept).encode(), 0o600)
+
+    def environments(self) -> dict[str, Environment]:
+        """By backend, those that are kept for the open run."""
+        pointer = self._pointer()
+        if pointer is None:
+            return {}
+        files = sorted((self._home / pointer["identity"]["scratch"]).glob("*.environment"))
+        kept = {}
+        for file in files:
+            with contextlib.suppress(FileNotFoundError):  # The run has just ended.
+                backend = unquote(file.name.removesuffix(".environment"))
+                kept[backend] = Environment(*json.loads(file.read_bytes()))
+        return kept
+
+    def variables_for(self, backend: str) -> Mapping[str, str]:
+        kept = self.environments().get(backend)
+        return kept.variables if kept else os.environ
 
     def become_host(self) -> None:
         """Offer to do the finishing: this process's server may hold the state in its memory."""

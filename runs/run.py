@@ -33,7 +33,7 @@ from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
-from lostreply.scenario.variables import expand, put_in
+from lostreply.scenario.variables import expand, put_in, referenced
 
 if TYPE_CHECKING:
     from lostreply.proxy.fronts.local import LocalClient
@@ -71,6 +71,7 @@ class Run:
         expectation: JsonObject | None = None,
         name: str | None = None,
         joins_any: bool = False,
+        entry_of: str | None = None,
         after: Run | None = None,
         tokens: Iterable[str] = (),
         limit: int = wire.MESSAGE_LIMIT,
@@ -83,10 +84,13 @@ class Run:
         recorded: bool = True,
         guard: GuardSettings | None = None,
     ) -> None:
-        """`interceptors` stand behind the faults. `replays` is the header of a run to repeat."""
+        """`interceptors` stand behind the faults. `replays` is the header of a run to repeat.
+
+        `entry_of` is the backend that a client started this process for.
+        """
         self.scenario, self.out, self.seed = scenario, out.resolve(), seed
         self._control, self._labels, self._expectation = control, labels or {}, expectation
-        self._recorded = recorded
+        self._recorded, self._entry_of = recorded, entry_of
         document, identity = to_document(scenario), Identity.new(run_id)
         self._store: NamedRunStore | None = after._store if after else None
         if name is not None:
@@ -180,12 +184,25 @@ class Run:
                 self.changes,
                 self.scratch,
                 self.variables,
+                inherited=partial(self._inherited_by, name),
             )
             for index, (name, backend) in enumerate(self.scenario.backends.items())
         }
         if b"${RUN_DIR" in dumps(document):
             self._identity.make_scratch(self.out)
         return launches
+
+    def _inherited_by(self, backend: str) -> Mapping[str, str]:
+        if self._store and backend != self._entry_of:
+            return self._store.variables_for(backend)
+        return os.environ
+
+    def _keep_environment(self) -> None:
+        """It may hold secrets, so it is kept only where the run's end may need it."""
+        if self._store and self._entry_of is not None and not self.only_relays:
+            outside = not all(each.world for each in self.scenario.backends.values())
+            if outside or referenced(to_document(self.scenario)) & os.environ.keys():
+                self._store.keep_environment(self._entry_of)
 
     def _route_here(self) -> None:
         for router in self.routers.values():
@@ -312,6 +329,7 @@ class Run:
                 recorder.append(events.switch(now(), on=False))
         if state.rules:  # Those of a run that is joined may have been set since it began.
             self._take_up_rules()
+        self._keep_environment()
         if self.only_relays and not state.ended:
             state.step("skip")
 

@@ -59,7 +59,7 @@ def apply_edit(path: Path, edit: Callable[[Config], list[Change]], *, yes: bool)
 
 def _one_at_a_time() -> FileLock:
     """The lock is in our own folder, so that none is left beside a client's file."""
-    return FileLock(platform.default_out().parent / "install.lock")
+    return FileLock(platform.data_folder() / "install.lock")
 
 
 def _confirmed() -> bool:
@@ -122,7 +122,8 @@ def note_open_runs(changes: list[Change]) -> None:
         for entry in (each.before for each in changes)
         if entry and entries.is_ours(entry)
         for out in entries.option(entry, "--out")
-        if set(entries.option(entry, "--run")) & set(open_names(Path(out)))
+        for folder in platform.run_folders(Path(out))
+        if set(entries.option(entry, "--run")) & set(open_names(folder))
     }
     for command in sorted(commands):
         click.echo(f"A run from before is still open. End it with: {command}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lostreply.record import platform
@@ -59,12 +59,23 @@ CLIENTS = {
 }
 
 
+_PORTABLE = (".mcp.json", "mcp-config.json")
+"""The files that VS Code shares with other clients, and reads in their format."""
+
+
+def reader_of(file: Path, client: Client) -> Client:
+    """`client` as it reads this file. An unnamed one is known as far as the file's name tells."""
+    if file.name in _PORTABLE and client.name in ("", "vscode"):
+        return replace(client, key="mcpServers", reference="${%s}")
+    return client
+
+
 def locate(name: str | None, config: Path | None) -> tuple[Client, Path]:
     if name is not None and name not in CLIENTS:
         raise unknown("client", name, CLIENTS)
     client = CLIENTS[name] if name else Client()
     if config is not None:
-        return client, config.expanduser().absolute()
+        return reader_of(config, client), config.expanduser().absolute()
     if name is None:
         raise InputError(f"name a client ({', '.join(CLIENTS)}), or give --config FILE.")
     return client, platform.client_config(name)

@@ -29,6 +29,10 @@ _MARKS = (
 _RECEIPT_VERSION = 1
 
 
+def receipts_folder() -> Path:
+    return platform.data_folder() / "installed"
+
+
 class Config:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -48,7 +52,7 @@ class Config:
         if not isinstance(self.document.root.value, dict):
             raise self.refusal("it does not hold a JSON object. Is it the right file?")
         digest = hashlib.sha256(os.fsencode(self.target)).hexdigest()[:16]
-        self._receipt_file = platform.default_out().parent / "installed" / f"{digest}.json"
+        self._receipt_file = receipts_folder() / f"{digest}.json"
         self.receipt = self._stored_receipt()
         """By place: what was there before our change (None for nothing), and what we wrote."""
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lostreply.desktop import entries, jsonc
+from lostreply.desktop import entries, jsonc, sandbox
 from lostreply.desktop.clients import Client, Place, list_for_new, lists_in
 from lostreply.desktop.config import Config
 from lostreply.desktop.entries import Options
@@ -54,6 +54,7 @@ def add(
         if entries.is_ours(old := present.get(each)) and old:  # The user may have added to it.
             env = (old["env"] if isinstance(old.get("env"), dict) else {}) | entry.get("env", {})
             entry = old | entry | ({"env": env} if env else {})
+            entry = sandbox.allowing(entry, str(options.out))
         changes.append(Change((*servers, each), old, entry))
     if not present:
         config.receipt[servers] = (config.document.source(servers), None)
@@ -77,6 +78,7 @@ def wrap(config: Config, client: Client, name: str, options: Options) -> list[Ch
     try:
         run = _run_name(config, name, "/".join(place), options)
         after = entries.wrapped(_value(config, place), client, options, run)
+        after = sandbox.allowing(after, str(options.out))
     except (InputError, ValueError) as error:
         raise config.refusal(f"cannot wrap {name!r}: {error}") from None
     changes = _applied(config, [Change(place, before, after)])
@@ -138,7 +140,10 @@ def _unwrap(config: Config, place: Place) -> None:
         return
     before = jsonc.parse(original).value if original else None
     untouched = before and written and jsonc.parse(written).value == entry  # Only laid out anew.
-    document.set(place, before if untouched else entries.unwrapped(entry, before))
+    if not untouched:
+        closed = sandbox.not_allowing(entry, entries.option(entry, "--out"), before or {})
+        before = entries.unwrapped(closed, before)
+    document.set(place, before)
 
 
 def _tidy(config: Config, servers: Place) -> None:

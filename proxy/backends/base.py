@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,6 +34,8 @@ class Launch:
     scratch: Path = Path()
     variables: dict[str, str] = field(default_factory=dict)
     """Those that the run itself sets."""
+    inherited: Callable[[], Mapping[str, str]] = field(default=lambda: os.environ, compare=False)
+    """The environment that the backend's own `env` is added to."""
 
 
 class Connection(ABC):

@@ -127,7 +127,7 @@ class ChildConnection(PipeConnection):
 
             await asyncio.to_thread(copy_in, self.launch)
         program, *arguments = self.launch.backend.command or ("",)
-        env = {name: value for name, value in os.environ.items() if name != "LOSTREPLY_TOKEN"}
+        env = {k: v for k, v in self.launch.inherited().items() if k != "LOSTREPLY_TOKEN"}
         env |= self.launch.backend.env
         try:
             _, process = await asyncio.get_running_loop().subprocess_exec(

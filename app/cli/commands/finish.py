@@ -12,6 +12,7 @@ from lostreply.record import platform
 from lostreply.record.verdict import exit_status
 from lostreply.report.verdict_text import describe
 from lostreply.runs.finishing import finish_named
+from lostreply.runs.named import folder_with
 
 
 @click.command()
@@ -28,7 +29,7 @@ def command(name: str | None, out: Path | None, answer: str | None, as_json: boo
     """End a run that was started with `serve --run`, and grade it."""
     if answer == "-":
         answer = sys.stdin.buffer.read().decode(errors="replace")
-    folder = (out or platform.default_out()).expanduser()
+    folder = folder_with(name, platform.run_folders(out and out.expanduser()))
     run, verdict = platform.run_async(finish_named(folder, name, answer))
     click.echo(json.dumps(verdict.to_json()) if as_json else f"{describe(verdict)}\nRecord: {run}")
     sys.exit(exit_status([verdict]))

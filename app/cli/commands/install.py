@@ -11,7 +11,7 @@ import click
 
 from lostreply.cli import config_changes
 from lostreply.cli.backend_options import scenario_for
-from lostreply.desktop import edits, entries
+from lostreply.desktop import edits, entries, sandbox
 from lostreply.desktop.clients import CLIENTS, Client, locate
 from lostreply.faults.rules import parse_spec
 from lostreply.record import platform
@@ -88,6 +88,8 @@ def command(
         click.echo(f"{path} has this already.")
     config_changes.note_open_runs(changes)
     entry = changes[-1].after or {}
+    if any(sandbox.is_on(each.after or {}) for each in changes):
+        options.out.mkdir(parents=True, exist_ok=True)  # Its parent is closed to the server.
     _next_steps(client, scenario, entry, options)
     for caution in _cautions(entry):
         click.echo(f"\nNote: {caution}")
@@ -146,8 +148,8 @@ def _cautions(entry: JsonObject) -> list[str]:
         "a browser sign-in cannot pass through a proxy. If this server needs one, uninstall this, "
         "and give the server a token in `headers`.": bool(entries.option(entry, "--url-from"))
         and not entries.option(entry, "--header-from"),
-        "this server is sandboxed. Let it write to the folder after --out.": bool(
-            entry.get("sandboxEnabled")
-        ),
+        "this server's sandbox now lets it write to the folder after --out. Once the client has "
+        "closed, `finish` may start what that folder names, outside the sandbox. Do not wrap a "
+        "server that you do not trust.": sandbox.is_on(entry),
     }
     return [text for text, applies in cautions.items() if applies]

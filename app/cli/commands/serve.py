@@ -121,6 +121,7 @@ def command(
                 folder,
                 seed=seed,
                 name=name,
+                entry_of=backend if descriptors else None,
                 after=ended,
                 expectation=expectation,
                 limit=limit,

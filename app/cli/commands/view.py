@@ -30,11 +30,16 @@ def command(path: Path | None, port: int, browse: bool | None) -> None:
 
     PATH is a run or any folder above runs. By default it is the folder that `serve` records in.
     """
+    from lostreply.runs.named import open_names
     from lostreply.view_server import serve_view
 
-    if path is not None and not path.exists():
+    found = [each for each in platform.run_folders(path) if each.exists()]
+    if path is not None and not found:
         raise InputError("no such run or folder.", str(path))
-    root = path or platform.default_out()
+    found.sort(key=lambda folder: not open_names(folder))
+    root, *others = found or [platform.default_out()]
+    for other in others:
+        click.echo(f"There are more runs in {other}. Give that as PATH to see them.", err=True)
     root = root.parent if root.is_file() else root
 
     async def serve() -> None:

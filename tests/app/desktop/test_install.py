@@ -136,7 +136,7 @@ def test_edits_made_since_survive(receipt, config, home, lostreply):
     rewritten["servers"]["other"] = expected["servers"]["other"] = {"command": "other"}
     config.write_text(json.dumps(rewritten, sort_keys=True).replace(SECRET, "rotated"), "utf-8")
     if receipt == "lost":
-        shutil.rmtree(platform.default_out().parent)
+        shutil.rmtree(platform.data_folder())
     lostreply("uninstall", "--config", config, "--yes")
     expected = json.loads(json.dumps(expected).replace(SECRET, "rotated"))
     assert read(config) == expected | {"theme": "dark"}
@@ -236,3 +236,39 @@ def test_an_entry_that_the_user_wrote_is_not_ours(config, lostreply):
     config.write_bytes(content)
     assert "nothing of ours" in lostreply("uninstall", "--config", config, "--yes")
     assert config.read_bytes() == content
+
+
+@pytest.mark.parametrize("client", [["vscode"], []])
+@pytest.mark.parametrize("name", [".mcp.json", "mcp-config.json"])
+def test_a_portable_file_gets_its_own_format(home, lostreply, monkeypatch, client, name):
+    monkeypatch.setenv("NOTES_KEY", SECRET)
+    backend = {"url": "http://127.0.0.1:9/mcp", "headers": {"X-Key": "${NOTES_KEY}"}}
+    (home / "s.json").write_text(json.dumps({"id": "s", "task": "Go.", "backend": backend}))
+    lostreply("install", *client, "s.json", "--name", "notes", "--config", name, "--yes")
+    assert list(read(home / name)) == ["mcpServers"]
+    assert read(home / name)["mcpServers"]["notes"]["env"] == {"NOTES_KEY": "${NOTES_KEY}"}
+
+
+@pytest.mark.parametrize("receipt", [True, False])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {},
+        {"sandbox": {"network": {"allowedDomains": ["example.com"]}}},
+        {"sandbox": {"filesystem": {"allowWrite": ["${workspaceFolder}"], "denyRead": ["/a"]}}},
+    ],
+)
+def test_a_sandboxed_entry_may_record_until_it_is_unwrapped(home, lostreply, rules, receipt):
+    before = {"servers": {"notes": {"command": "notes", "sandboxEnabled": True} | rules}}
+    file = home / "mcp.json"
+    file.write_text(json.dumps(before))
+    for out in ("first", "second"):
+        said = lostreply("install", "--config", file, "--wrap", "notes", "--out", out, "--yes")
+    own = rules.get("sandbox", {}).get("filesystem", {}).get("allowWrite", [])
+    allowed = read(file)["servers"]["notes"]["sandbox"]["filesystem"]["allowWrite"]
+    assert allowed == [str(home / "second"), *own]
+    assert (home / "second").is_dir() and "outside the sandbox" in said
+    if not receipt:
+        shutil.rmtree(platform.data_folder())
+    lostreply("uninstall", "--config", file, "--yes")
+    assert read(file) == before

@@ -40,14 +40,14 @@ for line in sys.stdin:
 """
 
 
-def launched(file, name):
+def launched(file, name, **from_env_file):
     """From `/`, and with nothing that the SDK would pass on of our own environment."""
     entry = json.loads(file.read_bytes())["mcpServers"][name]
     env = dict.fromkeys(["HOME", "LOGNAME", "SHELL", "TERM", "USER"], "") | {"PATH": "/nowhere"}
     server = StdioServerParameters(
         command=entry["command"],
         args=entry["args"],
-        env=env | entry.get("env", {}),
+        env=env | from_env_file | entry.get("env", {}),
         cwd=entry.get("cwd", "/"),
     )
     return Client(server, mode="legacy")
@@ -128,6 +128,48 @@ async def test_a_wrapped_server_keeps_its_folder_and_environment_even_in_finish(
     assert (home / "notes.txt").read_text("utf-8") == f"one {SECRET}\ntwo {SECRET}\n"
     kept = [each for each in platform.default_out().rglob("*") if each.is_file()]
     assert not [each for each in kept if "s3cret" in each.read_text("utf-8")]
+
+
+async def test_a_late_commit_gets_the_clients_environment_and_none_of_the_terminals(
+    home, lostreply, monkeypatch
+):
+    server = NOTES.replace('os.environ["NOTES_FILE"]', 'os.getenv("DIR", "") + os.environ["FILE"]')
+    (home / "notes.py").write_text(server, "utf-8")
+    entry = {"command": sys.executable, "args": ["notes.py"], "cwd": str(home), "envFile": ".env"}
+    file = home / "mcp.json"
+    file.write_text(json.dumps({"mcpServers": {"notes": entry}}), "utf-8")
+    said = lostreply("install", "--config", file, "--wrap", "notes", "--fault", "late_commit", "-y")
+    async with launched(file, "notes", FILE="staging.txt", API_TOKEN=SECRET) as client:
+        assert (await client.call_tool("add", {"text": "one"})).is_error
+
+    def with_secret():
+        files = [each for each in platform.default_out().rglob("*") if each.is_file()]
+        return [each for each in files if SECRET.encode() in each.read_bytes()]
+
+    [kept] = with_secret()
+    assert ".open" in kept.parts and (platform.WINDOWS or kept.stat().st_mode & 0o077 == 0)
+    monkeypatch.setenv("FILE", "production.txt")
+    monkeypatch.setenv("DIR", "elsewhere-")
+    await finish(said)
+    assert {each.name: each.read_text("utf-8") for each in home.glob("*.txt")} == {
+        "staging.txt": f"one {SECRET}\n"
+    }
+    assert not with_secret()
+
+
+async def test_each_backend_is_finished_with_its_own_entrys_environment(home, lostreply):
+    (home / "notes.py").write_text(NOTES, "utf-8")
+    backend = {"command": [sys.executable, "notes.py"], "env": {"API_TOKEN": "none"}}
+    scenario = {"id": "two", "task": "Add notes.", "backends": {"a": backend, "b": backend}}
+    (home / "two.json").write_text(json.dumps(scenario), "utf-8")
+    said = lostreply("install", "cursor", "two.json", "--fault", "late_commit,nth=2", "--yes")
+    file = platform.client_config("cursor")
+    for name in "ba":
+        async with launched(file, name, NOTES_FILE=f"{name}.txt") as client:
+            await client.call_tool("add", {"text": name})
+    assert not (home / "a.txt").exists()
+    await finish(said)
+    assert [(home / f"{name}.txt").read_text("utf-8") for name in "ab"] == ["a none\n", "b none\n"]
 
 
 async def test_a_wrapped_url_gets_its_headers_and_its_secrets_stay_out(home, lostreply):
