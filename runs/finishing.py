@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
+import os
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +101,11 @@ async def _finish_in(kept: list[Environment], out: Path, name: str, answer: str 
         stdout=asyncio.subprocess.PIPE,
         env={name: value for each in kept for name, value in each.variables.items()},
     )
-    said, _ = await process.communicate(json.dumps([str(out), name, answer]).encode())
+    assert process.stdin is not None and process.stdout is not None
+    with contextlib.closing(process.stdin):
+        process.stdin.write(json.dumps([str(out), name, answer]).encode() + b"\n")
+        said = await process.stdout.read()
+        await process.wait()
     if process.returncode == _REFUSED:
         raise InputError(json.loads(said.splitlines()[-1]))
     if process.returncode:
@@ -107,7 +114,13 @@ async def _finish_in(kept: list[Environment], out: Path, name: str, answer: str 
 
 def _finish_as_told() -> None:
     """The other side of `_finish_in`."""
-    out, name, answer = json.load(sys.stdin)
+
+    def stop_with_the_caller() -> None:
+        os.read(0, 1)
+        os._exit(1)
+
+    out, name, answer = json.loads(sys.stdin.readline())
+    threading.Thread(target=stop_with_the_caller, daemon=True).start()
     try:
         platform.run_async(_finish_here(Path(out), name, answer))
     except InputError as error:
