@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from lostreply.record.history import Record
+from lostreply.record.platform import descendants
 from lostreply.record.reader import find_runs
 from tests.support.relay import LOSTREPLY, PATIENCE, RAW_SERVER, call, eventually, request
 
@@ -62,7 +63,9 @@ def test_two_finishes_at_once_tear_down_once(rig):
     first = start_finish(rig)
     eventually(lambda: b"torn_down" in rig.wire())
     second = start_finish(rig)
-    eventually(lambda: list(rig.out.glob(f".open/*/{second.pid}-*")))
+    eventually(
+        lambda: any(list(rig.out.glob(f".open/*/{each.pid}-*")) for each in descendants(second.pid))
+    )
     with pytest.raises(subprocess.TimeoutExpired):
         second.wait(0.5)
     rig.release("torn_down")
