@@ -10,6 +10,7 @@ import contextlib
 import os
 from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
