@@ -26,6 +26,8 @@ class Client(ABC):
     def __init__(self) -> None:
         self.usual_meta: JsonObject = {}
         """What the server puts in the `_meta` of every result."""
+        self.may_add_tools = False
+        """Whether the server has said that its list of tools can change."""
         self._envelope: JsonObject = {}
 
     @abstractmethod
@@ -47,12 +49,18 @@ class Client(ABC):
         """Open the conversation in this revision. Gives the server's answer."""
         self._speak(version)
         if is_modern(version):
-            return await self._exchange("server/discover", {})
-        params = {"protocolVersion": version, "capabilities": {}, "clientInfo": _CLIENT}
-        answer = await self._exchange("initialize", params)
-        if "result" in answer.body:
-            self._notify(wire.notification(wire.INITIALIZED))
+            answer = await self._exchange(wire.DISCOVER, {})
+        else:
+            params = {"protocolVersion": version, "capabilities": {}, "clientInfo": _CLIENT}
+            answer = await self._exchange("initialize", params)
+            if "result" in answer.body:
+                self._notify(wire.notification(wire.INITIALIZED))
+        self.note_capabilities(answer)
         return answer
+
+    def note_capabilities(self, answer: Message) -> None:
+        capabilities = wire.member(wire.member(answer.body, "result"), "capabilities")
+        self.may_add_tools |= wire.member(capabilities, "tools").get("listChanged") is True
 
     async def _exchange(
         self, method: str, params: JsonObject, patience: float | None = PATIENCE
@@ -68,16 +76,20 @@ class Client(ABC):
         return await self.request("tools/call", params, patience)
 
     async def list_tools(self) -> list[JsonObject]:
-        tools: list[JsonObject] = []
-        params: JsonObject = {}
+        """An empty cursor is followed, though many servers mean by it that there is no more."""
+        tools: dict[str, JsonObject] = {}
+        cursors: list[object] = [None]
         for _ in range(_PAGES):
-            reply = await self.request("tools/list", params)
+            cursor = cursors[-1]
+            reply = await self.request("tools/list", {} if cursor is None else {"cursor": cursor})
             if reply.result is None:
+                if cursor == "":
+                    break
                 raise BackendError(f"The server did not list its tools: {reply.text}")
-            tools += wire.tools_in(reply.result.get("tools"))
+            tools |= {tool["name"]: tool for tool in wire.tools_in(reply.result.get("tools"))}
             if server := wire.member(reply.result, "_meta").get(wire.SERVER_KEY):
                 self.usual_meta = {wire.SERVER_KEY: server}
-            if reply.result.get("nextCursor") in (None, params.get("cursor")):
+            if reply.result.get("nextCursor") in cursors:
                 break
-            params = {"cursor": reply.result["nextCursor"]}
-        return tools
+            cursors.append(reply.result["nextCursor"])
+        return list(tools.values())

@@ -25,6 +25,7 @@ class Router:
     def __init__(self, backend: RunningBackend) -> None:
         self.backend, self.connection = backend, backend.connection
         self.tasks: Tasks = {}
+        self.gave_empty_cursor = False
         self._hides = backend.tools.hides
 
     def attach(self, session: Session, *, sole: bool = False) -> None:
@@ -90,7 +91,7 @@ class Router:
         method, params = message.method, message.params
         if method == "tools/list":
             return _Listing(self, channel, message)
-        if method == "initialize":
+        if method in ("initialize", wire.DISCOVER):
             return _Opening(self, channel, message)
         if method in ("tasks/get", "tasks/result") and key(params.get("taskId")) in self.tasks:
             return Poll(self.tasks, channel, message)
@@ -162,8 +163,9 @@ class _Watching(Listener):
 
 class _Opening(_Watching):
     def reply(self, message: Message) -> None:
+        self._router.backend.client.note_capabilities(message)
         version = wire.member(message.body, "result").get("protocolVersion")
-        if isinstance(version, str):
+        if isinstance(version, str) and self._request.method == "initialize":
             self.channel.session.protocol = version
             if not self.channel.passes_http:
                 self._router.backend.client.follow(self._request, self.channel)
@@ -184,8 +186,16 @@ class _Listing(_Watching):
                 changes = recorder.state.tool_changes(now()).items()
             own = {name: tool for (owner, name), tool in changes if owner == backend.name}
             shown = backend.tools.shown(page, own) if router.edits_lists else page
-            if last and router.relay.admission.reports:
+            if router.relay.admission.reports and self._ends_list(result.get("nextCursor")):
                 shown = [*shown, REPORT_OUTCOME]
             if shown != page:
                 message = message.changed(result=result | {"tools": shown})
         self.channel.reply(message)
+
+    def _ends_list(self, following: object) -> bool:
+        """Whether this is the first page at which a client may stop. Many do at an empty cursor."""
+        if following == "":
+            self._router.gave_empty_cursor = True
+            return True
+        went_on = self._router.gave_empty_cursor and self._request.params.get("cursor") == ""
+        return following is None and not went_on

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import tempfile
 from collections.abc import AsyncIterator, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,6 +48,12 @@ def listed_tools(run: Run) -> dict[str, Collection[str]]:
     return {name: tools.listed for name, tools in every.items() if tools.complete}
 
 
+def may_add_tools(run: Run) -> set[str]:
+    """The wrapped servers that have said that their list of tools can change."""
+    wrapped = (name for name, backend in run.scenario.backends.items() if not backend.world)
+    return {name for name in wrapped if run.routers[name].backend.client.may_add_tools}
+
+
 async def list_tools(scenario: Scenario) -> dict[str, list[JsonObject]]:
     """By backend, hidden tools included. No tool is called, and no record is left."""
     async with started(scenario) as run:
@@ -59,6 +67,19 @@ async def require_started(scenario: Scenario, record: Record) -> None:
     for problem in record.problems:
         if problem.kind == "setup_failed":
             raise InputError(problem.message, scenario.source)
+
+
+def check_first_tools(
+    scenario: Scenario, names: Mapping[str, Collection[str]], growing: Collection[str]
+) -> None:
+    """As `check_rule_tools`, but only a warning where a `growing` backend may yet add the tool."""
+    for rule in scenario.faults:
+        try:
+            check_rule_tools(replace(scenario, faults=(rule,)), names)
+        except InputError as error:
+            if not growing or rule.get("backend") not in (None, *growing):
+                raise
+            print(f"lostreply: {error} Going on, as the server may add tools.", file=sys.stderr)
 
 
 def check_rule_tools(scenario: Scenario, names: Mapping[str, Collection[str]]) -> None:

@@ -104,18 +104,18 @@ def check_at_exit(run: Run) -> None:
     _check_rules(run)
 
 
-def _check_rules(run: Run) -> None:
+def _check_rules(run: Run, *, at_first: bool = False) -> None:
     if run.scenario.faults:
-        from lostreply.runs.listing import check_rule_tools, listed_tools
+        from lostreply.runs.listing import check_first_tools, listed_tools, may_add_tools
 
         if len(listed := listed_tools(run)) == len(run.routers):
-            check_rule_tools(run.scenario, listed)
+            check_first_tools(run.scenario, listed, may_add_tools(run) if at_first else ())
 
 
 def _warn_of_rules(run: Run) -> None:
     """A server may add tools later, so the traffic goes on."""
     try:
-        _check_rules(run)
+        _check_rules(run, at_first=True)
     except InputError as error:
         run.problem("unknown_tool", "environment", str(error))
         if run.store or not next(iter(run.routers.values())).connection.is_alone:

@@ -102,6 +102,8 @@ class Backend:
     """How long a write may take to show in the state."""
     copy: tuple[str, ...] = ()
     """Files and folders to copy into `${RUN_DIR}` before the server starts."""
+    start_timeout: float = 600.0
+    """How long the command may take to give its first answer."""
 
     @property
     def probes(self) -> dict[str, StateProbe]:

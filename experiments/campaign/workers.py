@@ -15,7 +15,7 @@ from lostreply.experiments.trial import run_trial
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Verdict
-from lostreply.runs.listing import check_rule_tools, list_tools
+from lostreply.runs.listing import check_first_tools, may_add_tools, started, tools_of
 from lostreply.runs.oracle import derive_expectation
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import OF_THE_RUN, expand
@@ -42,7 +42,7 @@ class Workers(Protocol):
 async def check_scenarios(scenarios: Iterable[Scenario]) -> None:
     """Each backend starts, each variable is set, and each rule names a tool that exists."""
     variables = {**os.environ, **OF_THE_RUN}
-    listed: dict[str, dict[str, list[str]]] = {}
+    listed: dict[str, tuple[dict[str, list[str]], set[str]]] = {}
     for scenario in scenarios:
         try:
             expand((scenario.task, scenario.user, scenario.backends, scenario.oracle), variables)
@@ -51,9 +51,10 @@ async def check_scenarios(scenarios: Iterable[Scenario]) -> None:
         if scenario.faults or not all(each.world for each in scenario.backends.values()):
             key = repr((scenario.backends, scenario.folder))
             if key not in listed:
-                found = await list_tools(scenario)
-                listed[key] = {name: [tool["name"] for tool in found[name]] for name in found}
-            check_rule_tools(scenario, listed[key])
+                async with started(scenario) as run:
+                    names = {name: [*await tools_of(run, name)] for name in scenario.backends}
+                    listed[key] = names, may_add_tools(run)
+            check_first_tools(scenario, *listed[key])
 
 
 class LocalWorkers:

@@ -30,7 +30,7 @@ class Launch:
     limit: int = MESSAGE_LIMIT
     cork: Cork = field(default_factory=Cork)
     changes: Changes = field(default_factory=Changes)
-    """To be told when `busy` or `has_spoken` may have changed."""
+    """To be told when `busy`, `has_spoken` or `is_starting` may have changed."""
     scratch: Path = Path()
     variables: dict[str, str] = field(default_factory=dict)
     """Those that the run itself sets."""
@@ -66,6 +66,11 @@ class Connection(ABC):
     @property
     def owes_reply(self) -> bool:
         return self.busy
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether it is a command that has yet to answer anything."""
+        return False
 
     @abstractmethod
     async def start(self) -> None:

@@ -5,20 +5,24 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-from collections.abc import Coroutine
+import sys
+from collections.abc import Callable, Coroutine
 from typing import Any, cast
 
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.pipe import PipeConnection
 from lostreply.proxy.outbox import Outbox
 from lostreply.proxy.protocol import wire
-from lostreply.proxy.protocol.framing import Lines
+from lostreply.proxy.protocol.channel import Listener
+from lostreply.proxy.protocol.framing import Lines, Oversized
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record import platform
 from lostreply.record.errors import InputError, nearest
 
 _LAST_WORDS = 0.1
 """How long output may trail an exit. A grandchild can keep the pipe open for ever."""
+_FIRST_NOTICE, _NEXT_NOTICE = 10, 30
+_OPENINGS = (wire.DISCOVER, "initialize")
 
 
 class _Process(asyncio.SubprocessProtocol):
@@ -29,6 +33,8 @@ class _Process(asyncio.SubprocessProtocol):
         self.exited = asyncio.Event()
         self.outbox = Outbox(self._write, self._cork)
         self._family: list[object] = []
+        self._hear: Callable[[Message | Oversized], None] = self._hear_first
+        self.has_answered = self.has_served = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.SubprocessTransport, transport)
@@ -42,7 +48,15 @@ class _Process(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes | bytearray) -> None:
         with self._cork:
             for frame in self._lines.feed(bytes(data)):
-                self._owner._heard(frame)
+                self._hear(frame)
+
+    def _hear_first(self, frame: Message | Oversized) -> None:
+        """Until the first result. An installer's output is no sign that the server is up."""
+        self.has_answered |= frame.is_reply
+        if isinstance(frame, Message) and ("result" in frame.body or type(frame.data) is list):
+            self.has_answered = self.has_served = True
+            self._hear = self._owner._heard
+        self._owner._heard(frame)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 0:
@@ -111,6 +125,12 @@ class ChildConnection(PipeConnection):
         self._chores: set[asyncio.Task[object]] = set()
         self._closed = False
         self._input_ended = False
+        self._was_probed = False
+        """Whether a client that shares this process has sent it `server/discover`."""
+
+    @property
+    def is_starting(self) -> bool:
+        return not (self._process and self._process.has_answered)
 
     @property
     def busy(self) -> bool:
@@ -143,6 +163,23 @@ class ChildConnection(PipeConnection):
             raise InputError(_not_started(program, error, env)) from None
         self._process = process
         self.incoming.on_change = process.flow
+        asyncio.get_running_loop().call_later(
+            _FIRST_NOTICE, self._show_wait, process, _FIRST_NOTICE
+        )
+
+    def _show_wait(self, process: _Process, waited: int) -> None:
+        if process is not self._process or process.has_answered:
+            return
+        if self.owes_reply:
+            program = os.path.basename((self.launch.backend.command or ("",))[0])
+            text = f"still waiting for {program!r} to start, after {waited} s"
+            print(f"lostreply: {text}. A first start may install it.", file=sys.stderr, flush=True)
+        loop = asyncio.get_running_loop()
+        loop.call_later(_NEXT_NOTICE, self._show_wait, process, waited + _NEXT_NOTICE)
+
+    def _send_request(self, message: Message, listener: Listener) -> None:
+        self._was_probed |= message.method == wire.DISCOVER
+        super()._send_request(message, listener)
 
     def _write(self, message: Message) -> None:
         if self._process is not None:
@@ -172,12 +209,28 @@ class ChildConnection(PipeConnection):
         self._process = None
         self._changes.notify()
         self._chore(process.stop(0.2))
+        probed, self._was_probed = self._was_probed, False
+        only_opening = all(entry.method in _OPENINGS for entry in self._open.values())
+        if probed and only_opening and not (process.has_served or self._sole or self._closed):
+            self._outlive_probe()
+            return
         status = process.transport.get_returncode()
         self._note_early_exit(status)
         if not self._input_ended or (status and self.busy):
             ended = "closed its output" if status is None else f"exited with status {status}"
             self._failed(f"The server {ended}.")
         self.on_exit()
+
+    def _outlive_probe(self) -> None:
+        """Some legacy servers exit on any request before `initialize`. That is their refusal."""
+        entries, greeting = list(self._open.values()), self._handshake.first_request
+        if greeting and (held := [each for each in entries if each.method == "initialize"]):
+            self._held = [greeting.changed(id=each.sent_id) for each in held]
+            self._chore(self._restart())
+        for entry in entries:
+            if entry.method == wire.DISCOVER:
+                text = f"The server exited on {wire.DISCOVER}. Open with initialize."
+                self._answer(wire.error(entry.sent_id, wire.METHOD_NOT_FOUND, text))
 
     def _note_early_exit(self, status: int | None) -> None:
         if status and not self.has_spoken:

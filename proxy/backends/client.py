@@ -12,7 +12,8 @@ from lostreply.proxy.backends.base import Connection
 from lostreply.proxy.client import PATIENCE, BackendError, Client
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
-from lostreply.proxy.protocol.wire import Headers, Message
+from lostreply.proxy.protocol.headers import SESSION, Refusal
+from lostreply.proxy.protocol.wire import Head, Headers, Message
 from lostreply.record.calls import MODERN, Reply
 from lostreply.record.jsonio import Json, JsonObject
 
@@ -27,6 +28,10 @@ class _Awaited(Listener):
     def __init__(self, channel: Channel, identifier: Json) -> None:
         super().__init__(channel, identifier)
         self.answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        self.status = 200
+
+    def begin(self, head: Head) -> None:
+        self.status = head.status
 
     def reply(self, message: Message) -> None:
         if not self.answer.done():
@@ -39,6 +44,8 @@ class BackendClient(Client):
         self.prefer_modern = False
         self._connection = connection
         self._channel: Channel | None = None
+        self._own: Channel | None = None
+        """A legacy session that the proxy has opened with a URL. The bridge keeps it alive."""
         self._followed: tuple[JsonObject | None, Channel] | None = None
         self._opening = asyncio.Lock()
         self._headers: Headers = ()
@@ -71,7 +78,25 @@ class BackendClient(Client):
             gone = self._channel and self._channel.session.closed and self._connection.speaks_http
             if self._channel is None or (gone and not self._envelope):
                 await self._open()
+        channel = self._channel
+        passes = channel and channel.passes_http and not self._envelope
+        if channel and passes and wire.header(channel.headers, SESSION):
+            return await self._in_clients_session(channel, method, params, patience)
         return await self._exchange(method, params, patience)
+
+    async def _in_clients_session(
+        self, channel: Channel, method: str, params: JsonObject, patience: float | None
+    ) -> Message:
+        """If the server has forgotten it, the client opens its next one, and we open ours."""
+        answer, refusal = await self._ask(channel, method, params, patience)
+        if refusal is None or (await self._ask(channel, "ping", {}))[1] != refusal:
+            return answer
+        async with self._opening:
+            await self._open()
+            own = self._own
+        if own is None or (await self._ask(own, "ping", {}))[1] == refusal:
+            return answer
+        return (await self._ask(own, method, params, patience))[0]
 
     async def request(
         self, method: str, params: JsonObject, patience: float | None = PATIENCE
@@ -83,24 +108,48 @@ class BackendClient(Client):
 
     async def _send(self, method: str, params: JsonObject, patience: float | None) -> Message:
         assert self._channel is not None
-        listener = _Awaited(self._channel, wire.own_id())
-        self._connection.request(wire.request(listener.id, method, params), listener)
+        return (await self._ask(self._channel, method, params, patience))[0]
+
+    async def _ask(
+        self, channel: Channel, method: str, params: JsonObject, patience: float | None = PATIENCE
+    ) -> tuple[Message, Refusal | None]:
+        connection, listener = self._connection, _Awaited(channel, wire.own_id())
+        connection.request(wire.request(listener.id, method, params), listener)
+
+        def is_up() -> bool:
+            return listener.answer.done() or not connection.is_starting
+
+        if not is_up():
+            seconds = connection.launch.backend.start_timeout
+            await connection.launch.changes.until(is_up, seconds)
+            if not is_up():
+                text = (
+                    f"The server did not start in {seconds:g} s. Check that the command is a stdio "
+                    "server, or raise the backend's `start_timeout`."
+                )
+                return wire.failure(listener.id, text), None
         try:
             async with asyncio.timeout(patience):
-                return await listener.answer
+                answer = await listener.answer
         except TimeoutError:
-            return wire.failure(listener.id, f"The server gave no answer in {patience:.0f} s.")
+            answer = wire.failure(listener.id, f"The server gave no answer in {patience:.0f} s.")
+        return answer, Refusal.of(listener.status, answer)
 
     def _notify(self, message: Message) -> None:
         assert self._channel is not None
         self._connection.notify(message, self._channel)
 
     async def _open(self) -> None:
-        self._channel = Channel(Session("pipe"))
+        self._channel = self._own or Channel(Session("pipe"))
         self._channel.headers = [pair for pair in self._headers if pair[0] not in _PER_SESSION]
+        if self._own:
+            self._speak(wire.LEGACY)
+            return
         for version in (MODERN, wire.LEGACY) if self.prefer_modern else (wire.LEGACY, MODERN):
             answer = await self._greet(version)
             if "result" in answer.body:
+                if self._connection.speaks_http and version == wire.LEGACY:
+                    self._own = self._channel
                 return
             if answer.failure:
                 break

@@ -73,11 +73,12 @@ class PipeConnection(Connection):
             self._handshake.request(message, listener, alone=alone)
 
     def _send_request(self, message: Message, listener: Listener) -> None:
-        self._send(self._register(message, listener))
+        clashes = wire.retyped(listener.id) in self._open
+        self._send(self._register(message, listener, clashes))
 
-    def _register(self, message: Message, listener: Listener) -> Message:
+    def _register(self, message: Message, listener: Listener, clashes: bool = False) -> Message:
         entry = _Open(listener, message.body["method"], message.meta.get("progressToken"))
-        if (sent := key(listener.id)) in self._open:
+        if (sent := key(listener.id)) in self._open or clashes:
             sent = entry.sent_id = wire.own_id()
             message = message.changed(id=entry.sent_id)
         self._open[sent] = entry
@@ -169,7 +170,7 @@ class PipeConnection(Connection):
             self._route_to_session(message)
 
     def _answer(self, message: Message) -> bool:
-        entry = self._take(message.id)
+        entry = self._take(message.id) or self._take(wire.retyped(message.id))
         if entry is None:
             return False
         listener = entry.listener

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import AsyncIterator
 
 import httpx2
@@ -12,10 +11,11 @@ from lostreply.proxy.protocol.framing import Events, Oversized
 from lostreply.proxy.protocol.headers import end_to_end, is_stream
 from lostreply.proxy.protocol.wire import Head, Headers, Message
 from lostreply.record.errors import InputError
+from lostreply.record.release import VERSION
 
 _REDIRECTS = 3
-_SHORT = 1000
-_NO_SESSION = re.compile(rb"(?i)(?:no valid|invalid or missing|invalid) session ?id")
+_SHORT = 16_384
+_USER_AGENT = (b"user-agent", f"lostreply/{VERSION}".encode())
 _TIMEOUTS = httpx2.Timeout(None, connect=5).as_dict()
 
 
@@ -37,26 +37,34 @@ class Response:
     def __init__(self, response: httpx2.Response, limit: int) -> None:
         self._response = response
         self._limit = limit
+        self._chunks = response.aiter_bytes()
+        self._peeked = b""
+        self.url = response.url
         self.head = Head(
             response.status_code, end_to_end(response.headers.raw, b"content-encoding")
         )
         self.events = Events(limit) if is_stream(self.head) else None
 
-    async def disowns_session(self) -> bool:
-        """The specification says 404. Servers made from the TypeScript examples say 400."""
-        length = self._response.headers.get("content-length", "")
-        if self.head.status != 400 or not length.isdecimal() or int(length) > _SHORT:
-            return self.head.status == 404
-        try:
-            return _NO_SESSION.search(await self._response.aread()) is not None
-        except httpx2.HTTPError as error:
-            raise _unreachable(error) from None
+    async def peek(self) -> Message:
+        """A short body, which `frames` will still give. Of a long one or a stream, nothing."""
+        if self.events is None:
+            try:
+                async for chunk in self._chunks:
+                    self._peeked += chunk
+                    if len(self._peeked) > _SHORT:
+                        break
+            except BaseException as error:
+                await self.aclose()
+                if isinstance(error, httpx2.HTTPError):
+                    raise _unreachable(error) from None
+                raise
+        return Message.parse(self._peeked if len(self._peeked) <= _SHORT else b"")
 
     async def frames(self) -> AsyncIterator[Message | Oversized]:
         """A stream's events as they come, or else the one body, if there is any."""
-        parts, size = [], 0
+        parts, size = [self._peeked], len(self._peeked)
         try:
-            async for chunk in self._response.aiter_bytes():
+            async for chunk in self._chunks:
                 if self.events:
                     for frame in self.events.feed(chunk):
                         yield frame
@@ -67,7 +75,7 @@ class Response:
                     parts.append(chunk)
         except httpx2.HTTPError as error:
             raise _unreachable(error) from None
-        if parts:
+        if size:
             yield Message.parse(b"".join(parts))
 
     async def aclose(self) -> None:
@@ -90,30 +98,81 @@ class Upstream:
         # Loading the certificate store is slow, and plain HTTP never uses it.
         self._client = httpx2.AsyncClient(limits=limits, verify=self._url.scheme == "https")
 
-    async def send(self, method: str, headers: Headers, body: bytes | None = None) -> Response:
-        """Configured headers replace the client's. Redirects are followed within the origin."""
-        fields = end_to_end(headers, b"accept-encoding", *(name for name, _ in self._headers))
-        url = self._url
+    async def send(
+        self,
+        method: str,
+        headers: Headers,
+        body: bytes | None = None,
+        cookies: httpx2.Cookies | None = None,
+    ) -> Response:
+        """`cookies` are given where the proxy is the HTTP client, and does not pass for one."""
+        return await self.send_to(self._url, method, headers, body, cookies)
+
+    async def send_to(
+        self,
+        url: httpx2.URL,
+        method: str,
+        headers: Headers,
+        body: bytes | None,
+        cookies: httpx2.Cookies | None,
+    ) -> Response:
+        """Redirects that keep the method are followed within the origin."""
+        fields = self._fields(headers, own=cookies is not None)
         try:
             for redirects in range(_REDIRECTS + 1):
                 request = httpx2.Request(
                     method,
                     url,
-                    headers=[*fields, *self._headers],
+                    headers=_with_cookies(fields, cookies, url) if cookies else fields,
                     content=body,
                     extensions={"timeout": _TIMEOUTS},
                 )
                 response = await self._client.send(request, stream=True)
-                target = response.next_request.url if response.next_request else None
-                same_origin = target and (target.scheme, target.netloc) == (url.scheme, url.netloc)
-                if not (target and same_origin and response.status_code in (307, 308)):
+                if cookies is not None:
+                    cookies.extract_cookies(response)
+                following = response.next_request
+                if not (following and following.method == method and is_within(url, following.url)):
                     break
                 if redirects < _REDIRECTS:
                     await response.aclose()
-                    url = target
+                    url = following.url
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise _unreachable(error) from None
         return Response(response, self._limit)
 
+    def _fields(self, headers: Headers, *, own: bool) -> Headers:
+        """Configured headers replace the client's. Only what we can decode is asked for."""
+        fields = end_to_end(headers, b"accept-encoding", *(name for name, _ in self._headers))
+        fields += self._headers
+        decodable = self._client.headers["accept-encoding"]
+        wanted = wire.header(headers, b"accept-encoding") or (decodable if own else None)
+        if wanted and wire.header(fields, b"accept-encoding") is None:
+            known = decodable.split(", ")
+            both = [each for each in wanted.split(",") if each.partition(";")[0].strip() in known]
+            fields.append(
+                (b"accept-encoding", ",".join(both).strip().encode("latin-1") or b"identity")
+            )
+        if own and wire.header(fields, b"user-agent") is None:
+            fields.append(_USER_AGENT)
+        return fields
+
     async def aclose(self) -> None:
         await self._client.aclose()
+
+
+def is_within(url: httpx2.URL, other: httpx2.URL) -> bool:
+    """Whether `other` has the same origin, or is its upgrade to HTTPS on the default ports."""
+    upgrade = other.scheme == "https" and url.port is None
+    return (url.host, url.port) == (other.host, other.port) and (
+        url.scheme == other.scheme or upgrade
+    )
+
+
+def _with_cookies(fields: Headers, cookies: httpx2.Cookies, url: httpx2.URL) -> Headers:
+    """Those that the server has set join, and outrank, any in the given headers."""
+    kept = httpx2.Request("GET", url, cookies=cookies).headers.get("cookie", "").encode()
+    lists = [*(value for name, value in fields if name == b"cookie"), kept]
+    pairs = (pair.strip() for each in lists for pair in each.split(b";"))
+    joined = b"; ".join({pair.partition(b"=")[0]: pair for pair in pairs if pair}.values())
+    others = [pair for pair in fields if pair[0] != b"cookie"]
+    return [*others, (b"cookie", joined)] if joined else others

@@ -1,4 +1,4 @@
-"""A Streamable HTTP server. An HTTP client's requests pass as they are; any other is bridged."""
+"""An HTTP server. An HTTP client's requests pass as they are; any other is bridged."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from typing import Any
 
 from lostreply.proxy.backends.base import Connection, Launch
 from lostreply.proxy.backends.bridge import POST_HEADERS, Bridge
-from lostreply.proxy.backends.upstream import Response, Unreachable, Upstream
+from lostreply.proxy.backends.old_sse import EitherTransport
+from lostreply.proxy.backends.schemas import Schemas
+from lostreply.proxy.backends.upstream import Response, Unreachable
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
 from lostreply.proxy.protocol.framing import Oversized
 from lostreply.proxy.protocol.headers import made_for
-from lostreply.proxy.protocol.wire import Head, Headers, Message, key
+from lostreply.proxy.protocol.wire import Head, Headers, Message, key, retyped
 
 _KEPT = 10_000
 _RESUMES = 5
@@ -37,6 +39,12 @@ class _Post:
         self.streams = False
         self.unsent = False
 
+    def take(self, reply: Message) -> Listener | None:
+        """Whoever waited for this."""
+        if not reply.is_reply:
+            return None
+        return self.waiting.pop(key(reply.id), None) or self.waiting.pop(retyped(reply.id), None)
+
 
 class UrlConnection(Connection):
     speaks_http = True
@@ -47,6 +55,7 @@ class UrlConnection(Connection):
         super().__init__(launch)
         self._posts: dict[asyncio.Task[None], _Post] = {}
         self._bridges: dict[Session, Bridge] = {}
+        self._schemas = Schemas(self)
         self._resumable: dict[tuple[str | None, Hashable], Listener] = {}
         """Requests whose stream ended early. The client may fetch the reply with a GET."""
         self._withheld: dict[tuple[str | None, Hashable], None] = {}
@@ -61,7 +70,7 @@ class UrlConnection(Connection):
 
     async def start(self) -> None:
         backend = self.launch.backend
-        self._upstream = Upstream(backend.url or "", backend.headers, self.launch.limit)
+        self._upstream = EitherTransport(backend.url or "", backend.headers, self.launch.limit)
 
     def attach(self, session: Session, *, sole: bool = False) -> None:
         self.is_alone |= sole
@@ -139,8 +148,7 @@ class UrlConnection(Connection):
             return headers
         if not bridge and post.direct:
             return headers  # A client's own mistake is the server's to answer.
-        name = message.params.get("name")
-        mirrors = made_for(message, self.tool(name) if isinstance(name, str) else None)
+        mirrors = made_for(message, self._schemas.of(message))
         return [*(pair for pair in headers if not pair[0].startswith(_MIRRORS)), *mirrors]
 
     async def _exchange(
@@ -159,34 +167,54 @@ class UrlConnection(Connection):
             async with contextlib.aclosing(response):
                 post.streams = response.events is not None
                 post.sink.begin(response.head)
-                await self._hear(response, post, bridge)
+                try:
+                    await self._hear(response, post, bridge)
+                except Unreachable:
+                    resumable = response.events and response.events.last_id
+                    if not resumable or (post.channel.passes_http and post.direct):
+                        raise
             await self._follow_up(response, post, bridge)
         except Unreachable as error:
             post.unsent = error.unconnected and not post.streams  # Else it failed to resume.
             self._fail(post, str(error))
         post.sink.end()
 
-    async def _send(self, post: _Post, method: str, bridge: Bridge | None) -> Response:
-        message = post.message
-        greeting = bridge and message and message.method == "initialize"
-        if bridge and greeting:
+    async def _request(
+        self, post: _Post, method: str, bridge: Bridge | None, *more: tuple[bytes, bytes]
+    ) -> Response:
+        body = post.message.raw if post.message and method == "POST" else None
+        headers = [*self._headers(post, bridge), *more]
+        return await (bridge or self._upstream).send(method, headers, body)
+
+    async def _bridged(self, post: _Post, message: Message, bridge: Bridge) -> Response:
+        """It is sent again only if the server turned it away unread, for a fault of ours."""
+        if message.method == "initialize":
             bridge.forget()
             bridge.greeting = message
-        used, body = bridge and bridge.session_id, message.raw if message else None
-        response = await self._upstream.send(method, self._headers(post, bridge), body)
-        if bridge and used and await response.disowns_session():  # So it was not executed.
-            try:
-                await bridge.reopen(used, post.channel.headers)
-            except BaseException:
-                await response.aclose()
-                raise
-            if self.resends:
-                await response.aclose()
-                response = await self._upstream.send(method, self._headers(post, bridge), body)
-        if bridge and greeting:
+        await self._schemas.ensure(message, post.channel)
+        used, tool = bridge.session_id, self._schemas.of(message)
+        response = await self._request(post, "POST", bridge)
+        try:
+            again = await self._schemas.mended(response, message, tool, post.channel)
+            if used and not again:
+                again = await bridge.recovers(response, used, post.channel.headers) and self.resends
+        except BaseException:
+            await response.aclose()
+            raise
+        if again:
+            await response.aclose()
+            response = await self._request(post, "POST", bridge)
+        if message.method == "initialize":
             bridge.opened(response)
-        elif bridge and message and message.method == wire.INITIALIZED and post.channel.open:
+        elif message.method == wire.INITIALIZED and post.channel.open:
             bridge.listen()
+        return response
+
+    async def _send(self, post: _Post, method: str, bridge: Bridge | None) -> Response:
+        if bridge and post.message:
+            response = await self._bridged(post, post.message, bridge)
+        else:
+            response = await self._request(post, method, None)
         self.has_spoken = True
         self._changes.notify()
         return response
@@ -219,22 +247,26 @@ class UrlConnection(Connection):
 
     def _take(self, frame: Message, response: Response, post: _Post) -> None:
         passes, session = post.channel.passes_http, post.channel.session.id
+        ids = ((session, key(frame.id)), (session, retyped(frame.id))) if frame.is_reply else ()
         if type(frame.data) is list and post.waiting:
             for part in frame.members():
-                if part.is_reply and (listener := post.waiting.pop(key(part.id), None)):
+                if listener := post.take(part):
                     listener.reply(part)
             post.channel.reply(frame)
-        elif frame.is_reply and (listener := post.waiting.pop(key(frame.id), None)):
+        elif listener := post.take(frame):
             if not passes and response.head.status >= 300:
                 frame = _explained(frame, response.head, frame.id)
+            if not passes and frame.id != listener.id:
+                frame = frame.changed(id=listener.id)
             listener.reply(frame)
         elif response.events is None:
             self._turned_away(frame, response.head, post)
-        elif frame.is_reply and (listener := self._resumable.pop((session, key(frame.id)), None)):
+        elif resumed := next((each for each in ids if each in self._resumable), None):
+            listener = self._resumable.pop(resumed)
             listener.channel.continue_on(post.channel)
             listener.reply(frame)
             listener.end()
-        elif frame.is_reply and (session, key(frame.id)) in self._withheld:
+        elif any(each in self._withheld for each in ids):
             return
         elif passes or frame.raw:
             post.sink.relay(frame)
@@ -268,14 +300,20 @@ class UrlConnection(Connection):
             _keep(self._resumable, {(session, each): it for each, it in post.waiting.items()})
             return
         while post.waiting and last_id and fruitless < _RESUMES and not post.cancelled:
-            await asyncio.sleep(pause or 0.1)
-            headers = [*self._headers(post, bridge), (b"last-event-id", last_id.encode("latin-1"))]
-            async with contextlib.aclosing(await self._upstream.send("GET", headers)) as resumed:
-                if resumed.events is None:
-                    break
-                await self._hear(resumed, post)
-            fruitless = 0 if resumed.events.last_id else fruitless + 1
-            last_id = resumed.events.last_id or last_id
+            await asyncio.sleep(pause or 0.1 * 2**fruitless)
+            since, fruitless = (b"last-event-id", last_id.encode("latin-1")), fruitless + 1
+            with contextlib.suppress(Unreachable):
+                resumed = await self._request(post, "GET", bridge, since)
+                async with contextlib.aclosing(resumed):
+                    if resumed.events is None:
+                        if resumed.head.status < 500:
+                            break
+                        continue
+                    try:
+                        await self._hear(resumed, post, bridge)
+                    finally:
+                        if resumed.events.last_id:
+                            last_id, fruitless = resumed.events.last_id, 0
         if post.waiting and not post.cancelled:
             raise Unreachable("The server ended its response without a reply.")
 

@@ -95,7 +95,7 @@ class Lines:
 
 
 class Events:
-    """Each event becomes a message that keeps the event's bytes. One with no data has no `raw`."""
+    """Each event becomes a message that keeps its bytes. Only a `message` event has any `raw`."""
 
     def __init__(self, limit: int) -> None:
         self._partial = Partial(limit)
@@ -103,6 +103,8 @@ class Events:
         self._after_cr = False
         self.last_id: str | None = None
         self.retry: float | None = None
+        self.endpoint: str | None = None
+        """Where a server on the old HTTP+SSE transport takes messages."""
 
     def feed(self, chunk: bytes) -> list[Message | Oversized]:
         frames: list[Message | Oversized] = []
@@ -123,17 +125,21 @@ class Events:
         event = self._partial.take()
         if isinstance(event, Oversized):
             return event
-        data = []
+        data, kind = [], b""
         for line in event.removeprefix(b"\xef\xbb\xbf").splitlines():
             name, _, value = line.partition(b":")
             value = value.removeprefix(b" ")
             if name == b"data":
                 data.append(value)
+            elif name == b"event":
+                kind = value
             elif name == b"id":
                 self.last_id = value.decode("latin-1")
             elif name == b"retry" and value.isdigit():
                 self.retry = int(value[:9]) / 1000
-        message = Message.parse(b"\n".join(data))
+        if kind == b"endpoint":
+            self.endpoint = b"".join(data).decode(errors="replace").strip()
+        message = Message.parse(b"\n".join(data) if kind in (b"", b"message") else b"")
         message.event = event
         return message
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.wire import Head, Headers, Message
@@ -12,6 +13,7 @@ from lostreply.record.jsonio import Json, JsonObject
 
 SESSION = b"mcp-session-id"
 VERSION = b"mcp-protocol-version"
+REFUSALS = (400, 404)
 
 _NAMED_BY = {
     **dict.fromkeys(("tools/call", "prompts/get"), "name"),
@@ -94,6 +96,23 @@ def _same(text: str | None, value: Json) -> bool:
     if text is not None and type(value) in (int, float):
         return re.sub(r"\.0+$", "", text) == re.sub(r"\.0+$", "", str(value))
     return text == _text(value)
+
+
+class Refusal(NamedTuple):
+    """How a server turned a request away, in a way that may mean it has forgotten the session.
+
+    The specification says 404, and many servers say 400, each in its own words. So no words are
+    read: the session is gone if a ping gets the same refusal in it, and not in a new one.
+    """
+
+    status: int
+    code: Json
+    text: Json
+
+    @classmethod
+    def of(cls, status: int, body: Message) -> Refusal | None:
+        error = wire.member(body.body, "error")
+        return cls(status, error.get("code"), error.get("message")) if status in REFUSALS else None
 
 
 def is_stream(head: Head) -> bool:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import os
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -26,6 +29,7 @@ SERVER_KEY = META + "serverInfo"
 
 LEGACY = "2025-11-25"
 LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", LEGACY)
+DISCOVER = "server/discover"
 CANCELLED = "notifications/cancelled"
 INITIALIZED = "notifications/initialized"
 STOPPED = "The server has stopped."
@@ -35,6 +39,7 @@ MESSAGE_LIMIT = 64 * 2**20
 Headers = Sequence[tuple[bytes, bytes]]
 
 _NOTHING: JsonObject = {}
+_OWN_IDS = itertools.count(2**30 + int.from_bytes(os.urandom(4)) % 2**29)
 
 
 class Head(NamedTuple):
@@ -148,11 +153,18 @@ def key(identifier: Json) -> Hashable:
     return identifier if kind is int or kind is str or kind is float else canonical(identifier)
 
 
-def own_id() -> str:
-    """An id that no client uses."""
-    from secrets import token_hex
+def retyped(identifier: Json) -> Hashable:
+    """The key of "7" for 7, and of 7 for "7". Some gateways give an id back in the other type."""
+    if type(identifier) is int and identifier.bit_length() <= 64:
+        return str(identifier)
+    if type(identifier) is str and re.fullmatch(r"0|-?[1-9][0-9]{0,19}", identifier):
+        return int(identifier)
+    return key(identifier)
 
-    return token_hex(8)
+
+def own_id() -> int:
+    """An id far from any that a client counts to. Some servers take only 32-bit integers."""
+    return next(_OWN_IDS)
 
 
 def one_line(raw: bytes) -> bytes:

@@ -180,7 +180,7 @@ class Backend(Comparison):
         ),
     }
     ONE_OF = ("world", "command", "url")
-    GOES_WITH: ClassVar = {"options": "world", "headers": "url"}
+    GOES_WITH: ClassVar = {"options": "world", "headers": "url", "start_timeout": "command"}
 
     world: World = optional("A simulated backend: a [world](worlds.md).")
     options: Object = optional("The settings for the world's seed.")
@@ -196,7 +196,10 @@ class Backend(Comparison):
         "has its own.",
         alias="copy",
     )
-    url: Url = optional("A Streamable HTTP server.")
+    start_timeout: Duration = optional(
+        "How long the command may take to give its first answer. By default, 600 s."
+    )
+    url: Url = optional("A server on Streamable HTTP, or on the old HTTP+SSE.")
     headers: ByName[Text] = optional("Sent to the URL.")
     state: Annotated[State, WrapValidator(_state, State | dict[str, _Mapped])] = optional(
         "The [probe](own-server.md#reading-the-state) that reads what really happened, or several "
