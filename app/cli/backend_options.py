@@ -27,7 +27,7 @@ class CommandAfterDashes(click.Command):
 
 
 connection_options = option_group(
-    click.option("--url", help="A Streamable HTTP server to stand before."),
+    click.option("--url", help="A Streamable HTTP or SSE server to stand before."),
     click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url."),
     click.option("--url-from", metavar="VARIABLE", help="--url, off the command line."),
     click.option(

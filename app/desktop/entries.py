@@ -122,9 +122,8 @@ def _wrapped_url(entry: JsonObject, own: list[str]) -> JsonObject:
     if key is None:
         raise InputError("it has neither a `command` nor a `url`.")
     url, headers, kind = entry[key], entry.get("headers") or {}, entry.get("type")
-    streams = kind not in ("sse", "ws") and (kind or not url.rstrip("/").endswith("/sse"))
-    if not (streams and url.lower().startswith(("http://", "https://", "${"))):
-        raise InputError("only stdio and Streamable HTTP can be wrapped. Use such an endpoint.")
+    if kind == "ws" or not url.lower().startswith(("http://", "https://", "${")):
+        raise InputError("only stdio, Streamable HTTP and SSE can be wrapped. Use one of those.")
     if any(entry.get(name) for name in ("oauth", "auth", "headersHelper")):
         raise InputError("the client signs in to it, which a proxy cannot. Use `headers` instead.")
     if not isinstance(headers, dict) or not _strings(list(headers.values())):

@@ -155,6 +155,10 @@ class PipeConnection(Connection):
             del self._tokens[key(entry.sent_token)]
         return entry
 
+    def _take_retyped(self, identifier: Json) -> _Open | None:
+        entry = self._open.get(wire.retyped(identifier))
+        return entry and self._take(entry.sent_id)
+
     def _heard(self, message: Message | Oversized) -> None:
         """A frame from the backend."""
         self.has_spoken = True
@@ -170,7 +174,7 @@ class PipeConnection(Connection):
             self._route_to_session(message)
 
     def _answer(self, message: Message) -> bool:
-        entry = self._take(message.id) or self._take(wire.retyped(message.id))
+        entry = self._take(message.id) or self._take_retyped(message.id)
         if entry is None:
             return False
         listener = entry.listener

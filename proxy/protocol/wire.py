@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
-import os
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from lostreply.record.calls import Reply
@@ -39,7 +39,6 @@ MESSAGE_LIMIT = 64 * 2**20
 Headers = Sequence[tuple[bytes, bytes]]
 
 _NOTHING: JsonObject = {}
-_OWN_IDS = itertools.count(2**30 + int.from_bytes(os.urandom(4)) % 2**29)
 
 
 class Head(NamedTuple):
@@ -164,7 +163,14 @@ def retyped(identifier: Json) -> Hashable:
 
 def own_id() -> int:
     """An id far from any that a client counts to. Some servers take only 32-bit integers."""
-    return next(_OWN_IDS)
+    return next(_own_ids())
+
+
+@functools.cache
+def _own_ids() -> Iterator[int]:
+    from secrets import randbelow
+
+    return itertools.count(2**30 + randbelow(2**29))
 
 
 def one_line(raw: bytes) -> bytes:

@@ -27,7 +27,7 @@ from lostreply.report.text_safety import one_line
     help="Where to write, or - for standard output.",
 )
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
-@click.option("--url", help="A Streamable HTTP server, in place of a command.")
+@click.option("--url", help="A Streamable HTTP or SSE server, in place of a command.")
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url.")
 @click.option(
     "--env",

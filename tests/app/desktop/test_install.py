@@ -176,6 +176,17 @@ def test_claude_code_s_server_for_this_project_is_the_one_wrapped(home, lostrepl
     assert file.read_text("utf-8") == json.dumps(document, indent=2)
 
 
+def test_an_sse_entry_is_wrapped_and_comes_back_as_it_was(home, lostreply):
+    document = {"mcpServers": {"old": {"type": "sse", "url": "http://127.0.0.1:1/sse"}}}
+    file = home / ".claude.json"
+    file.write_text(json.dumps(document), "utf-8")
+    lostreply("install", "claude-code", "--wrap", "old", "--yes")
+    entry = read(file)["mcpServers"]["old"]
+    assert (entry["type"], *entry["env"].values()) == ("stdio", "http://127.0.0.1:1/sse")
+    lostreply("uninstall", "claude-code", "--yes")
+    assert read(file) == document
+
+
 def test_variables_backends_and_the_claim_of_a_scenario_file(home, lostreply, monkeypatch):
     backends = {"a": {"world": "booking"}, "b": {"command": ["b"], "env": {"T": "${B_TOKEN}"}}}
     scenario = {"version": 1, "id": "mine", "task": "Do.", "backends": backends}
@@ -211,7 +222,7 @@ def listing(**servers):
         (b'{"mcpServers": {}, "mcpServers": {}}', [SCENARIO], "given twice"),
         (listing(booking={"command": "mine"}), [SCENARIO], "another --name"),
         (listing(notes={"command": "a"}), ["--wrap", "note"], "Did you mean 'notes'"),
-        (listing(a={"type": "sse", "url": "http://127.0.0.1/"}), ["--wrap", "a"], "Streamable"),
+        (listing(a={"type": "ws", "url": "http://127.0.0.1/"}), ["--wrap", "a"], "Streamable"),
         (listing(a={"url": "http://127.0.0.1/", "oauth": {"a": 1}}), ["--wrap", "a"], "signs in"),
         (listing(a={"command": "a", "args": "b"}), ["--wrap", "a"], "list of strings"),
         (listing(a={"command": "lostreply", "args": ["serve"]}), ["--wrap", "a"], "already"),
