@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -226,10 +227,12 @@ class _Judge:
         return stated | ({"key": subject.key} if subject.key and not pair.again else {})
 
     def _finding(self, kind: Kind, message: str, calls: Sequence[Sent]) -> ServerFinding:
+        subject, fix = self._subject, _FIXES[kind]
+        if subject.key:
+            option = shlex.quote(f"{subject.name}={subject.key}")
+            fix = fix.replace("`lostreply guard`", f"`lostreply guard --key {option}`")
         evidence = self._calls(calls), self._rows(calls)
-        return ServerFinding(
-            kind, self._subject.label, self._shown(message), _FIXES[kind], *evidence
-        )
+        return ServerFinding(kind, subject.label, self._shown(message), fix, *evidence)
 
     def _calls(self, calls: Sequence[Sent]) -> list[JsonObject]:
         return [

@@ -218,3 +218,13 @@ def test_a_servers_text_stays_text_in_every_format():
     root = ElementTree.fromstring(made["junit"])
     assert [root.get(each) for each in ("tests", "failures", "skipped")] == ["2", "1", "1"]
     assert root.find(".//failure") is not None
+
+
+def test_the_guard_that_a_fix_names_does_mend_the_key(depot):
+    flaws, keys = ("tools=1", "ignores_key"), {"*": {"key": "zeichen"}}
+    [finding] = lostreply.check_server(depot(*flaws, tools=keys)).findings
+    _, *guard = finding.fix.split("`")[1].split()
+    store, flawed = ["--store", "${RUN_DIR}/guard.db"], [*SERVER, "${RUN_DIR}/d.db", *flaws]
+    guarded = depot(command=[*LOSTREPLY, *guard, *store, "--", *flawed], tools=keys)
+    result = lostreply.check_server(guarded)
+    assert found(result) == set() and set(result.tools["order_0"].trials.values()) == {"held"}
