@@ -33,6 +33,13 @@ def receipts_folder() -> Path:
     return platform.data_folder() / "installed"
 
 
+def edited_files() -> Iterator[Path]:
+    """The files that we hold a receipt for."""
+    for receipt in sorted(receipts_folder().glob("*.json")):
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            yield Path(json.loads(receipt.read_bytes())["config"])
+
+
 class Config:
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -86,10 +86,14 @@ def wrap(config: Config, client: Client, name: str, options: Options) -> list[Ch
     return changes
 
 
+def installed(config: Config) -> dict[Place, JsonObject]:
+    present = {place: _value(config, place) for place in _entries(config)}
+    return {place: entry for place, entry in present.items() if entries.is_ours(entry)}
+
+
 def remove(config: Config, name: str | None) -> list[Change]:
     """Take out our entries, or the one with this name and the others of its run."""
-    ours = {place: _value(config, place) for place in _entries(config)}
-    ours = {place: entry for place, entry in ours.items() if entries.is_ours(entry)}
+    ours = installed(config)
     if name is not None:
         runs = [entries.option(entry, "--run") for at, entry in ours.items() if at[-1] == name]
         if not runs and name not in (place[-1] for place in _entries(config)) and ours:
@@ -127,8 +131,10 @@ def _applied(config: Config, changes: list[Change]) -> list[Change]:
     for change in changes:
         if change.after is None:
             config.document.remove(change.place)
+            config.receipt.pop(change.place, None)
         else:
             config.document.set(change.place, change.after)
+            config.receipt.setdefault(change.place, (None, None))  # So `doctor` finds the file.
     return changes
 
 

@@ -57,6 +57,11 @@ def wraps(entry: JsonObject) -> bool:
     return "--" in entry["args"] or "--url-from" in entry["args"]
 
 
+def is_upstream(variable: str) -> bool:
+    """Whether it carries a wrapped server's URL or one of its headers."""
+    return variable.startswith((_URL_VARIABLE, _HEADER_VARIABLE))
+
+
 def option(entry: JsonObject, name: str) -> list[str]:
     """The values that an entry of ours gives one of `serve`'s options."""
     args = entry["args"]
