@@ -19,6 +19,7 @@ from pydantic_ai.exceptions import (
     ModelAPIError,
     ModelContextWindowExceededError,
     ModelHTTPError,
+    ModelRequestRejectedError,
     OutputTokenLimitExceeded,
 )
 
@@ -221,6 +222,9 @@ class Conversation:
             return _StopConversation("model_failed", "environment", text)
         said = error.message if isinstance(error, ModelAPIError) else str(error)
         said = " ".join((said.replace(target.key, "***") if target.key else said).split())[:400]
+        if status is None and type(error) is ModelRequestRejectedError:  # Before it was sent.
+            text = f"{target.model} cannot be used this way ({said}). Try another API's prefix."
+            return InputError(text, "--model")
         what = f"answered HTTP {status}" if status else "did not answer"
         text = f"{target.url} {what} ({said})."
         if status is None and self._usage["requests"] == 1 and not self._agent.meter.answered:

@@ -203,7 +203,7 @@ def test_a_server_s_own_output_limit_is_not_taken_for_ours(run, model):
     [
         ("ollama", "qwen3:8b", "max_tokens", 4096),
         ("openai", "qwen3:8b", "max_tokens", 4096),
-        ("openai", "gpt-6.1-sol", "max_completion_tokens", 4096),
+        ("openai", "gpt-5", "max_completion_tokens", 4096),
         ("openai-responses", "wanted", "max_output_tokens", 4096),
         ("anthropic", "wanted", "max_tokens", 8192),
     ],
@@ -211,6 +211,12 @@ def test_a_server_s_own_output_limit_is_not_taken_for_ours(run, model):
 def test_every_server_gets_an_output_limit_that_it_reads(api, name, field, most, run, model):
     assert run(api=api, name=name).trial.outcome == "pass"
     assert {k: v for k, v in model.requests[0].items() if k.startswith("max_")} == {field: most}
+
+
+def test_a_model_that_the_library_refuses_is_not_blamed_on_the_network(run, model):
+    with pytest.raises(InputError, match="cannot be used this way") as refused:
+        run(api="openai", name="gpt-6.1-sol")
+    assert ("network" in str(refused.value), model.requests) == (False, [])
 
 
 def test_openrouter_gets_its_reasoning_back(run, model):
