@@ -11,7 +11,7 @@ from lostreply.record.jsonio import Json, JsonObject
 Format = Literal["record", "verdict", "scenario", "campaign", "exploration", "store"]
 
 CURRENT: dict[Format, int] = {
-    "record": 1,
+    "record": 2,
     "verdict": 1,
     "scenario": 1,
     "campaign": 1,
@@ -19,7 +19,10 @@ CURRENT: dict[Format, int] = {
     "store": 1,
 }
 
-UPGRADES: dict[tuple[Format, int], Callable[[JsonObject], JsonObject]] = {}
+UPGRADES: dict[tuple[Format, int], Callable[[JsonObject], JsonObject]] = {
+    # Version 2 only adds events and patterns, which the first release would pass over and misgrade.
+    ("record", 1): lambda event: event,
+}
 """Each step turns a document (for a record, an event) of its version into the next version."""
 
 

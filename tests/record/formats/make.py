@@ -5,6 +5,7 @@
 A fixture stands for files that users already have, so it is never edited or made again.
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,8 @@ def make(scratch):
     [trial] = (scratch / "campaign").glob("*-1-*")
     shutil.copytree(trial, scratch / "verdict")
     shutil.copytree(trial, scratch / "record", ignore=shutil.ignore_patterns("verdict.json"))
+    record = scratch / "record" / "record.jsonl"
+    record.write_bytes(re.sub(rb',"file":"[^"]*"', b"", record.read_bytes(), count=1))
     [found] = (scratch / "exploration" / "found").iterdir()
     (scratch / "scenario").mkdir()
     shutil.copy(found, scratch / "scenario" / "scenario.yaml")
