@@ -46,9 +46,6 @@ class ActiveCall(Listener):
     traceparent: Traceparent | None = None
     on_unawaited: Callable[[ToolCall, int], None] | None = None
     """Told of an execution's reply that came after its interceptors had stopped waiting."""
-    in_batch = False
-    """Whether it goes to the backend inside a batch, which another sends."""
-    _executions: dict[int, _Execution] | None = None
     _early_polls: tuple[Callable[[], None], ...] = ()
     """Those that were answered while the interceptors still worked on the first."""
 
@@ -57,9 +54,12 @@ class ActiveCall(Listener):
     ) -> None:
         self.backend, self._tasks, self.channel = backend, tasks, channel
         self.id = identifier = message.id
+        self.in_batch = False
+        """Whether it goes to the backend inside a batch, which another sends."""
+        self._executions: dict[int, _Execution] | None = None
         self.machine = CallMachine(message, channel.session.protocol, backend.tools)
         if identifier is not None:
-            self._key = key(identifier)
+            self._key = identifier if type(identifier) is int else key(identifier)
             channel.session.calls[self._key] = self
 
     def reply(self, message: Message, execution: int = 0) -> None:

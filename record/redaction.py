@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 
+import orjson
+
 from lostreply.record.calls import matches
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, leaves, loads
 from lostreply.record.reader import StoredEvent
@@ -121,7 +123,10 @@ class Redactor:
     def line(self, event: StoredEvent) -> bytes:
         if self._fields:
             event = self._with_fields_masked(event)
-        line = dumps(event)
+        try:
+            line = orjson.dumps(event)  # Nearly always enough, and this is on every call's path.
+        except TypeError:
+            line = dumps(event)
         known, learned = self._known, self._learned
         if (known.table and known.occur_in(line)) or (learned.table and learned.occur_in(line)):
             masked = {key: map_strings(event[key], self.text) for key in _PAYLOADS if key in event}

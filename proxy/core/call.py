@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from lostreply.faults.schedule import Turn
 
 
+_NONE: frozenset[int] = frozenset()
+
+
 class ToolCall:
     """What the agent asked for, and what admission made of it. Interceptors are given this."""
 
@@ -103,6 +106,11 @@ class CallMachine(ToolCall):
         if type(arguments := params.get("arguments")) is not dict:
             arguments = {} if arguments is None else {"(not an object)": arguments}
         self.arguments = arguments
+        # Every call reads these, and Python finds them sooner here than on the class.
+        self.kind = self.turn = None
+        self.continues = self.late = self.gone = self.was_polled = False
+        self._cancellation_waits, self._awaited, self.matched = False, _NONE, ()
+        self.executions = self._first = 0
 
     def requested(self, at: int, channel: Channel, send: bool = False) -> list[Command]:
         """The call has been admitted. With `send` it is executed too, for the agent alone."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,14 +27,16 @@ class Past:
         """By rule, the version that it first served."""
         self._keep_writes = keep_writes
         self._successes: dict[tuple[str, str], tuple[JsonObject, JsonObject]] = {}
-        self._answers: dict[tuple[str, str, bytes], dict[int, _Answer]] = {}
-        self._wrote: dict[int, None] = {}
+        self._answers: OrderedDict[tuple[str, str, bytes], dict[int, _Answer]] = OrderedDict()
+        self._wrote: OrderedDict[int, None] = OrderedDict()
         """The latest calls that wrote: a second execution of one makes no new version."""
-        self._seen: dict[tuple[str, str, bytes], bool] = {}
+        self._seen: OrderedDict[tuple[str, str, bytes], bool] = OrderedDict()
         """By what was asked, whether the probe ever saw it change the state."""
-        self._watched: dict[tuple[int, int], tuple[events.Request, JsonObject, events.Execute]] = {}
+        self._watched: OrderedDict[
+            tuple[int, int], tuple[events.Request, JsonObject, events.Execute]
+        ] = OrderedDict()
         """The executions whose effect is not known yet."""
-        self._counted: dict[int, None] = {}
+        self._counted: OrderedDict[int, None] = OrderedDict()
         """The latest calls whose effect is known."""
 
     def executed(
@@ -113,6 +115,7 @@ def _succeeded(event: events.Execute) -> bool:
     return "result" in event and not (event["result"].get("isError") or "rejected" in event)
 
 
-def _trim(latest: dict[Any, Any], kept: int) -> None:
-    if len(latest) > kept:
-        del latest[next(iter(latest))]
+def _trim(table: OrderedDict[Any, Any], most: int) -> None:
+    """A plain dict would search past all that was dropped before, on every call."""
+    if len(table) > most:
+        table.popitem(last=False)

@@ -30,7 +30,11 @@ class PrimeInterceptor:
 
     def is_due(self, call: ToolCall) -> bool:
         schedule = self._state.schedule
-        if not (schedule and call.write) or call.late or call.kind == "guessed_read":
+        if (
+            not (schedule and schedule.serves_past and call.write)
+            or call.late
+            or call.kind == "guessed_read"
+        ):
             return False
         if not schedule.wants_past(now()) or self._backends[call.backend].snapshots:
             return False

@@ -51,28 +51,27 @@ class Head(NamedTuple):
 class Message:
     """One frame. `data` is None where it is not JSON."""
 
-    end = b"\n"
-    """How its line ends: with nothing, if it is the last of a stream that did so."""
     event: bytes | None = None
     """The server-sent event that it came in."""
     head: Head | None = None
     """For a reply of our own, how to start the HTTP response."""
-    whole: Message | None = None
-    """The batch that it came in."""
-    failure: str | None = None
-    """Set where this stands in for a reply that the backend failed to give."""
     unsent = False
     """With `failure`: it is certain that the request never reached the backend."""
-    params: JsonObject = _NOTHING
-    meta: JsonObject = _NOTHING
-    version: str | None = None
-    """The revision that a modern request names."""
 
     def __init__(self, raw: bytes, data: Json) -> None:
         self.raw = raw
         self.data = data
         body = self.body = data if type(data) is dict else _NOTHING
         self.id: Json = body.get("id")
+        self.end = b"\n"
+        """How its line ends: with nothing, if it is the last of a stream that did so."""
+        self.whole: Message | None = None
+        """The batch that it came in."""
+        self.failure: str | None = None
+        """Set where this stands in for a reply that the backend failed to give."""
+        self.params = self.meta = _NOTHING
+        self.version: str | None = None
+        """The revision that a modern request names."""
         if type(params := body.get("params")) is dict:
             self.params = params
             if type(meta := params.get("_meta")) is dict:
