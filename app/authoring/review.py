@@ -144,8 +144,10 @@ def _rule(scenario: Scenario, rule: Rule, node: Node, found: Survey) -> Iterator
     everything = {tool for tools in found.tools.values() for tool in tools}
     names = [rule.backend] if rule.backend else list(scenario.backends)
     listed = {tool for name in names for tool in found.tools[name]}
-    yield from (misspelt := list(_globs(rule.tool, node.at("tool"), listed)))
-    yield from _globs(rule.after, node.at("after"), everything)
+    misspelt = list(_globs(rule.tool, node.at("tool"), listed))
+    for remark in (*misspelt, *_globs(rule.after, node.at("after"), everything)):
+        later = Remark(remark.where, f"{remark.message} The server may add it later.", False)
+        yield later if found.growing.intersection(names) else remark
     goal = rule.document().get("goal")
     if goal := goal.get("tool") if isinstance(goal, dict) else goal:
         yield from _globs([goal], node.at("goal"), everything)

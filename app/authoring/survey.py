@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from lostreply.proxy.client import BackendError
 from lostreply.proxy.interceptors.capture import state_of
 from lostreply.record.jsonio import Json, JsonObject
-from lostreply.runs.listing import started, tools_of
+from lostreply.runs.listing import may_add_tools, started, tools_of
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import OF_THE_RUN, expand
 from lostreply.worlds.registry import WORLDS
@@ -22,6 +22,8 @@ class Survey:
     tools: dict[str, dict[str, JsonObject]] = field(default_factory=dict)
     states: dict[str, Json] = field(default_factory=dict)
     probe_failures: dict[str, str] = field(default_factory=dict)
+    growing: set[str] = field(default_factory=set)
+    """The backends that may add tools later."""
 
 
 async def survey(scenario: Scenario) -> Survey:
@@ -38,6 +40,7 @@ async def survey(scenario: Scenario) -> Survey:
     async with started(scenario) as run:
         for name in scenario.backends:
             found.tools[name] = await tools_of(run, name)
+        found.growing = may_add_tools(run)
         for name, backend in scenario.backends.items():
             if not (backend.state or backend.world):
                 continue

@@ -169,9 +169,8 @@ class UrlConnection(Connection):
                 post.sink.begin(response.head)
                 try:
                     await self._hear(response, post, bridge)
-                except Unreachable:
-                    resumable = response.events and response.events.last_id
-                    if not resumable or (post.channel.passes_http and post.direct):
+                except Unreachable:  # A gateway may cut a stream that can be resumed.
+                    if not (post.waiting and response.events and response.events.last_id):
                         raise
             await self._follow_up(response, post, bridge)
         except Unreachable as error:
@@ -322,6 +321,9 @@ class UrlConnection(Connection):
             self.on_problem("backend_failed", reason)
             self._answer_all(post, reason)
         elif post.channel.passes_http and not isinstance(post.sink, Listener):
+            resumes = wire.header(post.channel.headers, b"last-event-id")
+            if resumes and any(owner == post.channel.session.id for owner, _ in self._resumable):
+                self.on_problem("backend_failed", reason)
             if post.streams:
                 post.channel.drop()
             else:

@@ -1,6 +1,7 @@
 """`validate` and `list`, in this process, on a real wrapped server."""
 
 import json
+import sys
 
 import pytest
 
@@ -8,6 +9,7 @@ from lostreply.faults.presets import PRESETS
 from lostreply.faults.registry import FAULTS
 from lostreply.record.errors import InputError
 from tests.authoring.conftest import invoke
+from tests.support import quirky
 from tests.wrapped.desk import SERVER, notes
 
 GOOD = f"""\
@@ -32,6 +34,12 @@ oracle:
 def validated(desk, text, *options):
     (desk.folder / "s.yaml").write_text(text)
     return invoke("validate", "s.yaml", *options)
+
+
+def test_a_rule_for_a_tool_that_the_server_may_add_is_only_warned_of(desk):
+    backend = {"command": [sys.executable, quirky.__file__, "late_tool"]}
+    result = validated(desk, json.dumps({"backend": backend, "faults": ["lost_reply:add"]}))
+    assert result.exit_code == 0 and "warning: unknown tool 'add'" in result.output
 
 
 def test_a_good_scenario_is_ok_and_nothing_is_written(desk):

@@ -174,6 +174,18 @@ def test_a_stream_that_breaks_off_carries_no_message_of_ours(rig):
     assert got == [{}]
 
 
+def test_a_server_that_is_gone_when_its_stream_is_resumed_has_failed(rig):
+    def respond(exchange):
+        if exchange.command == "POST" and not exchange.routine():
+            exchange.start(200, "text/event-stream", content_length="1000")
+            exchange.wfile.write(b"id: 1\ndata:\n\n")
+
+    client = rig.http("--url", rig.upstream(respond).url).client().greet()
+    assert list(messages(client.post(call(1, "add")))) == []
+    assert client.listen(**{"last-event-id": "1"}).status_code == 502
+    assert [each.kind for each in rig.record().problems] == ["backend_failed"]
+
+
 def test_a_session_that_a_restarted_server_refuses_with_400_is_opened_again(rig):
     """The reference server and the TypeScript SDK's examples say 400 where the spec says 404."""
     session = "s1"

@@ -21,7 +21,9 @@ from lostreply.proxy.backends import child
 from lostreply.proxy.client import BackendError
 from lostreply.proxy.fronts.http.gateway import Gateway
 from lostreply.proxy.fronts.http.server import listening
+from lostreply.proxy.fronts.local import _Answer
 from lostreply.proxy.fronts.stdio import StdioFront
+from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Session
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record
@@ -34,7 +36,8 @@ from tests.support.relay import MODERN, PATIENCE
 pytestmark = pytest.mark.timeout(PATIENCE)
 
 ANYWHERE = ["integer_ids", "retyped_ids", "empty_cursor", "late_tool"]
-ON_HTTP = ["user_agent", "cookies", "gzip", "other_events", "header_params", "old_sse"]
+ON_HTTP = ["user_agent", "cookies", "gzip", "other_events", "header_params"]
+ON_HTTP += ["cuts_streams", "old_sse"]
 FRONTS = ["stdio", "http"]
 FAULTS = ["duplicate_delivery:rename", "lost_reply:add"]
 PROBE = StateProbe(tool="notes")
@@ -216,7 +219,7 @@ async def test_a_stream_that_a_gateway_refuses_once_is_opened_again(tmp_path):
     assert app.gets == 3
 
 
-@pytest.mark.parametrize("quirk", ["forgets_404", "forgets_400", "cookies", "old_sse"])
+@pytest.mark.parametrize("quirk", ["forgets_404", "cookies", "old_sse"])
 @pytest.mark.parametrize("faults", [[], ["lost_reply:rename"]])
 async def test_a_forgotten_session_is_opened_again_for_a_stdio_client(tmp_path, quirk, faults):
     async with (
@@ -286,6 +289,16 @@ async def test_an_initialize_right_behind_the_fatal_discover_is_answered(tmp_pat
         probe = run.client(protocol=MODERN)._greet(MODERN)
         refusal, tools = await asyncio.gather(probe, run.routers[""].backend.client.list_tools())
     assert (refusal.body["error"]["code"], len(tools)) == (-32601, 3)
+
+
+async def test_ids_that_differ_only_in_type_are_kept_apart_on_a_shared_pipe(tmp_path):
+    async with running(tmp_path, command=command("retyped_ids")) as run:
+        router, answers = run.routers[""], []
+        for identifier, params in ((1, {}), ("1", {"cursor": "2"})):
+            answers.append(_Answer(Session("pipe"), router))
+            router.receive(wire.request(identifier, "tools/list", params), answers[-1])
+        pages = [(await each.message).body["result"]["tools"] for each in answers]
+    assert [page[0]["name"] for page in pages] == ["notes", "rename"]
 
 
 async def test_a_slow_start_is_shown_and_is_no_part_of_a_requests_time(

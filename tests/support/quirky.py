@@ -83,7 +83,7 @@ class Web:
     def __init__(self, quirk):
         self.quirk, self.server = quirk, Notes(quirk)
         self.sessions, self.seen = {}, []
-        self.gets = 0
+        self.gets, self.replies = 0, []
 
     def forget(self):
         for queue in self.sessions.values():
@@ -106,6 +106,11 @@ class Web:
             fields, content = fields | {"content-encoding": "gzip"}, gzip.compress(content)
         encoded = [(name.encode(), value.encode()) for name, value in fields.items()]
         await send({"type": "http.response.start", "status": status, "headers": encoded})
+        if fields.get("x-cut"):
+            await send({"type": "http.response.body", "body": content, "more_body": True})
+            scope["lostreply.transport"].close()
+            await receive()
+            return
         if isinstance(content, asyncio.Queue):
             gone = asyncio.ensure_future(receive())
             gone.add_done_callback(lambda _: content.put_nowait(None))
@@ -158,6 +163,8 @@ class Web:
             return status, {}, error(message.get("id"), -32000, "Wer sind Sie?")
         elif quirk == "cookies" and f"node={session}" not in headers.get("cookie", ""):
             return 503, {}, b"Another node"
+        if "last-event-id" in headers:
+            return 200, {"content-type": STREAM}, self.replies[int(headers["last-event-id"])]
         if scope["method"] != "POST":
             return self._get(session) if scope["method"] == "GET" else (200, {}, b"")
         reply = self.server.answer(message)
@@ -165,6 +172,10 @@ class Web:
             return 202, {}, b""
         if quirk == "fails_with_400" and message["method"] in ("tools/call", "ping"):
             return 400, {}, error(None, -32000, "Something went wrong")
+        if quirk == "cuts_streams" and message["method"] == "tools/call":
+            self.replies.append(event(reply))
+            first = b"id: %d\nretry: 1\ndata:\n\n" % (len(self.replies) - 1)
+            return 200, {"content-type": STREAM, "x-cut": "1"}, first
         if quirk == "other_events":
             decoy = event(error(message["id"], -1, "Not a message"), "event: audit\n")
             return 200, fields | {"content-type": STREAM}, decoy + event(reply)
