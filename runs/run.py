@@ -12,7 +12,7 @@ from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.changes import Changes
@@ -32,6 +32,7 @@ from lostreply.record.redaction import Redactor, map_strings
 from lostreply.runs import secrets, tracing
 from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
+from lostreply.runs.status import Status, status_of
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import expand, put_in, referenced
@@ -43,18 +44,6 @@ if TYPE_CHECKING:
     from lostreply.record.verdict import Verdict
     from lostreply.runs.interception import Interception
     from lostreply.runs.named import NamedRunStore
-
-
-class Status(NamedTuple):
-    rules: list[JsonObject]
-    """Those in force, or before the first call those that will be."""
-    seconds_left: float | None
-    """Of the rules' ttl."""
-    faults_on: bool
-    timed_commits: list[int]
-    """The calls whose late commit waits for its time."""
-    capturing: bool
-    write_failure: str | None
 
 
 class Run:
@@ -138,7 +127,7 @@ class Run:
         self._on_prepared: Callable[[], None] = after._on_prepared if after else lambda: None
         self._concluding = asyncio.Lock()
         self._switched_off: bool = after._switched_off if after else False
-        self.only_relays: bool = after.only_relays if after else not _needs_more(scenario)
+        self.only_relays: bool = after.only_relays if after else scenario.only_relays
         """Whether it sends nothing of its own, and so needs no backend at its end."""
         if self._guard or self._behind_faults or not self.only_relays:
             self._intercept()
@@ -265,19 +254,7 @@ class Run:
         return self.intercepting or any(each.busy for each in self._backends.connections)
 
     def status(self) -> Status:
-        with self._recorder:
-            state, at = self._state, now()
-        rules = state.rules if state.opened else list(self.scenario.faults)
-        return Status(
-            rules=[] if state.expired(at) else rules,
-            seconds_left=(state.expires - at) / 1e6
-            if state.expires and state.expires > at
-            else None,
-            faults_on=state.faults_on if state.opened else not self._switched_off,
-            timed_commits=[n for n, each in state.deferred.items() if each["due"] is not None],
-            capturing=bool(state.uncaptured_writes),
-            write_failure=self._recorder.journal.failure,
-        )
+        return status_of(self._recorder, self.scenario.faults, faults_on=not self._switched_off)
 
     async def start(self, only: str | None = None) -> None:
         """Start the backends. With `only`, the others start if set-up or a probe needs them."""
@@ -490,17 +467,3 @@ class Run:
         finally:
             await self.close()
         return self.grade()
-
-
-def _needs_more(scenario: Scenario) -> bool:
-    """Than to be relayed and recorded."""
-    backends = scenario.backends.values()
-    return bool(
-        scenario.source
-        or scenario.task
-        or scenario.faults
-        or scenario.checks
-        or scenario.report_outcome
-        or scenario.limits.calls is not None
-        or any(b.world or b.state or b.setup or b.teardown or b.hide for b in backends)
-    )

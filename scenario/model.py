@@ -269,3 +269,14 @@ class Scenario:
     @property
     def shared(self) -> bool:
         return any(backend.shared for backend in self.backends.values())
+
+    @property
+    def only_relays(self) -> bool:
+        """Whether it asks for nothing but to relay and record."""
+        asked = (self.source, self.task, self.faults, self.checks, self.report_outcome)
+        backends = self.backends.values()
+        return not (
+            any(asked)
+            or self.limits.calls is not None
+            or any(b.world or b.state or b.setup or b.teardown or b.hide for b in backends)
+        )
