@@ -12,13 +12,13 @@ from lostreply.proxy.backends.base import Connection
 from lostreply.proxy.client import PATIENCE, BackendError, Client
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
-from lostreply.proxy.protocol.headers import SESSION, Refusal
 from lostreply.proxy.protocol.wire import Head, Headers, Message
 from lostreply.record.calls import MODERN, Reply
 from lostreply.record.jsonio import Json, JsonObject
 
 _PER_REQUEST = (b"mcp-method", b"mcp-name", b"mcp-param-", b"last-event-id", b"trace")
-_PER_SESSION = (b"mcp-session-id", b"mcp-protocol-version")
+_SESSION = b"mcp-session-id"
+_PER_SESSION = (_SESSION, b"mcp-protocol-version")
 _ENVELOPE = (wire.VERSION_KEY, wire.CAPABILITIES_KEY, wire.META + "clientInfo")
 
 
@@ -80,7 +80,7 @@ class BackendClient(Client):
                 await self._open()
         channel = self._channel
         passes = channel and channel.passes_http and not self._envelope
-        if channel and passes and wire.header(channel.headers, SESSION):
+        if channel and passes and wire.header(channel.headers, _SESSION):
             return await self._in_clients_session(channel, method, params, patience)
         return await self._exchange(method, params, patience)
 
@@ -88,13 +88,20 @@ class BackendClient(Client):
         self, channel: Channel, method: str, params: JsonObject, patience: float | None
     ) -> Message:
         """If the server has forgotten it, the client opens its next one, and we open ours."""
-        answer, refusal = await self._ask(channel, method, params, patience)
-        if refusal is None or (await self._ask(channel, "ping", {}))[1] != refusal:
+        from lostreply.proxy.protocol.headers import Refusal  # Not on the start-up path.
+
+        async def ping(where: Channel) -> Refusal | None:
+            pong, status = await self._ask(where, "ping", {})
+            return Refusal.of(status, pong)
+
+        answer, status = await self._ask(channel, method, params, patience)
+        refusal = Refusal.of(status, answer)
+        if refusal is None or await ping(channel) != refusal:
             return answer
         async with self._opening:
             await self._open()
             own = self._own
-        if own is None or (await self._ask(own, "ping", {}))[1] == refusal:
+        if own is None or await ping(own) == refusal:
             return answer
         return (await self._ask(own, method, params, patience))[0]
 
@@ -112,7 +119,8 @@ class BackendClient(Client):
 
     async def _ask(
         self, channel: Channel, method: str, params: JsonObject, patience: float | None = PATIENCE
-    ) -> tuple[Message, Refusal | None]:
+    ) -> tuple[Message, int]:
+        """The answer, and its HTTP status."""
         connection, listener = self._connection, _Awaited(channel, wire.own_id())
         connection.request(wire.request(listener.id, method, params), listener)
 
@@ -127,13 +135,13 @@ class BackendClient(Client):
                     f"The server did not start in {seconds:g} s. Check that the command is a stdio "
                     "server, or raise the backend's `start_timeout`."
                 )
-                return wire.failure(listener.id, text), None
+                return wire.failure(listener.id, text), listener.status
         try:
             async with asyncio.timeout(patience):
                 answer = await listener.answer
         except TimeoutError:
             answer = wire.failure(listener.id, f"The server gave no answer in {patience:.0f} s.")
-        return answer, Refusal.of(listener.status, answer)
+        return answer, listener.status
 
     def _notify(self, message: Message) -> None:
         assert self._channel is not None
