@@ -239,7 +239,8 @@ class _Execution(Listener):
         self._given_up = False
 
     def begin(self, head: Head) -> None:
-        if 400 <= head.status < 500:
+        # With 408 and 499, a gateway may have given up on a request that it had passed on.
+        if 400 <= head.status < 500 and head.status not in (408, 499):
             self._call.machine.turned_away |= {self._number}
         if self.direct:
             self.channel.begin(head)

@@ -60,7 +60,7 @@ class ToolCall:
     unanswered: frozenset[int] = frozenset()
     """The awaited executions to which the backend gave no reply: their effect is unknown."""
     turned_away: frozenset[int] = frozenset()
-    """The awaited executions that never reached an HTTP backend, or met a 4xx status."""
+    """The awaited executions that never reached an HTTP backend, or that it refused with a 4xx."""
 
     tool: str
     arguments: JsonObject

@@ -8,7 +8,7 @@ import math
 import re
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +37,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.005, 0.1
 _SHORTEST_CREDENTIAL = 8
 _URL_ELICITATION_REQUIRED = -32042
 _NOT_RUN = (
-    *(wire.PARSE_ERROR, wire.INVALID_REQUEST, wire.METHOD_NOT_FOUND, wire.INVALID_PARAMS),
+    *(wire.PARSE_ERROR, wire.INVALID_REQUEST, wire.METHOD_NOT_FOUND),
     *(wire.HEADER_MISMATCH, wire.MISSING_CAPABILITY, wire.UNSUPPORTED_VERSION),
     _URL_ELICITATION_REQUIRED,
 )
@@ -62,8 +62,9 @@ _ERRORS: dict[events.GuardAnswer, str] = {
     "did not, send it with a new, unique `{key}`.",
     "running": "This call is still running, and was not sent again. Repeat it unchanged later to "
     "get its result.",
-    "other_server": "This call was already made, but to a server with another command or URL, so "
-    f"it was not run. Check whether it took effect here. {_ON_PURPOSE}",
+    "other_server": "This call was already made, but to a server with another command or URL, or "
+    "in another folder or with other credentials, so it was not run. "
+    f"Check whether it took effect here. {_ON_PURPOSE}",
     "unavailable": "This write was refused and was not run, as the store that makes retries safe "
     "cannot be written. Reads still work. Try again later.",
 }
@@ -80,6 +81,10 @@ class GuardSettings:
     """For how many seconds a key, or an unknown outcome, is remembered."""
     caller_headers: tuple[str, ...] = ()
     """Headers that tell callers apart, beyond those that are named like a credential."""
+    server_context: tuple[str, ...] = ()
+    """What tells this server from another with the same command, such as its working folder."""
+    server_secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Credentials that the server has from elsewhere than its `headers` and `env`."""
 
 
 class GuardInterceptor:
@@ -89,6 +94,10 @@ class GuardInterceptor:
         self._store = GuardStore(settings.store, max(settings.keep, settings.window))
         self._recorder, self._backends, self._window = recorder, backends, settings.window
         self._caller_headers = {name.lower() for name in settings.caller_headers}
+        self._server_context, self._server_secrets = (
+            settings.server_context,
+            settings.server_secrets,
+        )
         self._listing = asyncio.Lock()
         self._store_works = True
 
@@ -126,7 +135,7 @@ class GuardInterceptor:
             return await forward(sent)
         credentials, declared = self._credentials(call), backend.launch.backend
         write = Write(
-            server=[declared.command, declared.url],
+            server=[declared.command, declared.url, *self._server_context, *self._server_secrets],
             caller=[call.backend, credentials, declared.headers, declared.env],
             tool=call.tool,
             key=key,
@@ -134,7 +143,7 @@ class GuardInterceptor:
             lapses=key is None and _lapses(call.tool, asked, tools),
         )
         given = [*credentials, *declared.headers.items(), *declared.env.items()]
-        secrets = _secrets([value for _, value in given])
+        secrets = _secrets([*(value for _, value in given), *self._server_secrets])
         try:
             claim = await self._claim(write)
         except StoreError as error:
@@ -262,7 +271,11 @@ def _lapses(tool: str, arguments: JsonObject, tools: Tools) -> bool:
 def _was_not_run(call: ToolCall, reply: Reply) -> bool:
     if reply.result is not None:
         return reply.result.get("resultType") == "input_required"
-    return reply.execution in call.turned_away or (reply.error or {}).get("code") in _NOT_RUN
+    code = (reply.error or {}).get("code")
+    # The Python SDK answers so, whatever the HTTP status, for any ValidationError in a handler.
+    if code == wire.INVALID_PARAMS:
+        return False
+    return reply.execution in call.turned_away or code in _NOT_RUN
 
 
 def _secrets(values: list[str]) -> list[str]:

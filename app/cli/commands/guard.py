@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,8 +21,10 @@ from lostreply.proxy.protocol.wire import MESSAGE_LIMIT
 from lostreply.record import platform
 from lostreply.record.errors import InputError
 from lostreply.runs.run import Run
+from lostreply.runs.secrets import IN_URL, in_arguments, inherited_secret
 from lostreply.runs.series import Series
-from lostreply.scenario.model import DeclaredTool
+from lostreply.scenario.model import Backend, DeclaredTool
+from lostreply.scenario.variables import expand
 
 
 def _seconds(_: click.Context, option: click.Parameter, text: str) -> float:
@@ -99,7 +103,14 @@ def command(
         raise InputError("${RUN_DIR} belongs to a run, and a guard has none. Name a folder.")
     scenario = replace(scenario, backends={"": server}, guard=True)
     store = _prepared(store)
-    settings = GuardSettings(store=store, window=window, keep=keep, caller_headers=caller_header)
+    settings = GuardSettings(
+        store=store,
+        window=window,
+        keep=keep,
+        caller_headers=caller_header,
+        server_context=(str(scenario.folder.resolve()),) if server.command else (),
+        server_secrets=_secrets_of(expand(server, os.environ)),
+    )
     limit = size(max_message, "--max-message") if max_message else MESSAGE_LIMIT
 
     def new_run(_: Run | None) -> Run:
@@ -125,6 +136,16 @@ def command(
         platform.run_async(over_stdio(take_over()))
     else:
         platform.run_async(over_http(http))
+
+
+def _secrets_of(server: Backend) -> tuple[str, ...]:
+    """Those in its URL or command, and those that it inherits, as from a client's `env`."""
+    argv = server.command or ()
+    inherited = os.environ.items() if argv else ()
+    found = {value for name, value in inherited if inherited_secret(name, value)}
+    for text in (server.url or "", *argv):
+        found.update("".join(groups) for groups in re.findall(IN_URL, text))
+    return tuple(sorted({*found, *in_arguments(argv)}))
 
 
 def _prepared(store: Path) -> Path:

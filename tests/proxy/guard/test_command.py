@@ -155,6 +155,44 @@ def test_callers_refusals_and_lost_replies_before_an_http_server(rig, store):
         assert "ConnectError" in add("down", **ada).json()["error"]["message"]
 
 
+def test_an_error_that_may_follow_the_work_is_not_sent_again(rig, store):
+    ran = []
+
+    def respond(exchange):
+        if not exchange.routine():
+            ran.append(status := exchange.message["params"]["arguments"]["status"])
+            exchange.start(status)
+            if status <= 400:
+                error = {"code": -32602, "message": "Invalid request parameters"}
+                reply = {"jsonrpc": "2.0", "id": exchange.message["id"], "error": error}
+                exchange.wfile.write(json.dumps(reply).encode())
+
+    client = rig.http("--url", rig.upstream(respond).url).client().greet()
+    for status in [200, 400, 408, 499, 429] * 2:
+        client.post(call(1, "add", {"status": status, KEY: str(status)}))
+    assert ran == [200, 400, 408, 499, 429, 429]
+
+
+def test_a_result_stays_with_its_inherited_credential_and_its_folder(
+    rig, store, tmp_path, monkeypatch
+):
+    def asked(token, folder):
+        monkeypatch.setenv("SHOP_TOKEN", token)
+        monkeypatch.chdir(folder)
+        client = rig.stdio(*rig.server).greet()
+        reply = client.ask(call(1, "env", {"name": "SHOP_TOKEN", KEY: "k"}))
+        assert client.close() == 0
+        return text(reply)
+
+    ada, bob = "ada-0123456789", "bob-0123456789"
+    assert ada in asked(ada, tmp_path)
+    assert "was not run" in asked(bob, tmp_path)
+    assert "was not run" in asked(ada, store.parent)
+    assert ada in asked(ada, tmp_path)
+    assert len(sent(rig, "env")) == 1
+    assert ada.encode() not in b"".join(file.read_bytes() for file in store.parent.iterdir())
+
+
 def test_a_write_outlasts_a_hang_up_so_that_the_retry_gets_its_result(rig, store):
     ran, go = [], threading.Event()
 
