@@ -79,6 +79,13 @@ class Subject:
             raise Stuck("it asks for more input or starts a task, which is not followed up")
         return sent
 
+    def drop_key(self) -> None:
+        """What seemed to be a key is none, so the calls without it are the ones that count."""
+        assert self.keyless
+        self.first, self.repeat = self.keyless.first, self.keyless
+        self.key, self.key_observed, self.keyless, self.conflict = None, False, None, None
+        self.singles, self.races = [], []
+
     def is_own(self, sent: Sent, among: list[Sent]) -> bool:
         """Whether the change during a call that should make none can be no coincidence."""
         elsewhere = self.reproduced.union(*(e.collections for e in among if e is not sent))

@@ -10,7 +10,8 @@ from lostreply.experiments.check.subject import Pair, Subject
 from lostreply.experiments.check.watching import Sent
 from lostreply.faults.schemas import required
 from lostreply.grading.tools import guessed_key, parameters
-from lostreply.record.jsonio import JsonObject
+from lostreply.grading.values import scalars
+from lostreply.record.jsonio import Json, JsonObject
 
 GRACE = 0.3
 """For how many seconds a write that shows nothing is waited for. A backend's first gets more."""
@@ -142,6 +143,8 @@ class Trials:
                 second = await subject.send(arguments)
                 if second.effects or (await subject.send(self._keyed(arguments))).effects:
                     subject.conflict = Pair(first, second)
+                    if subject.key_observed and _edits(second, arguments[key]):
+                        subject.drop_key()
                     return
         subject.untried["other_arguments"] = "no other arguments could be made to take effect"
 
@@ -152,3 +155,9 @@ class Trials:
         suspect = next((each for each in subject.sent if each.refused and each.effects), None)
         if suspect and not subject.is_own(suspect, subject.sent):
             await subject.send(self._keyed(suspect.arguments))
+
+
+def _edits(sent: Sent, name: Json) -> bool:
+    """Whether all that the call did was to edit the row that `name` names, as an upsert does."""
+    edited = (each.kind != "created" and name in scalars(each.row) for each in sent.work)
+    return sent.ok and bool(sent.work) and all(edited)

@@ -62,6 +62,13 @@ def checked(
     scenario = scenario_for(name, **of_server)
     if name is None:
         scenario = replace(scenario, id="The server")
+    if any(of_server.get(each) for each in ("server", "url", "url_from")):
+        # What made the scenario's own server safe to write to says nothing of this one.
+        backends = {
+            label: replace(each, isolated=False, env=each.env if each.command else {})
+            for label, each in scenario.backends.items()
+        }
+        scenario = replace(scenario, backends=backends)
     if scenario.shared and not yes:
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
             raise InputError(f"{REAL_WRITES} Keep its state under ${{RUN_DIR}}, or give --yes.")

@@ -116,6 +116,12 @@ def code(value):
     return note(value)
 
 
+def save(text, slug=None):
+    if not sql("update labels set set_at = ? where name = ? returning *", text, slug):
+        sql("insert into labels (name, set_at) values (?, ?)", slug, text)
+    return {}
+
+
 READ, IDEMPOTENT = {"readOnlyHint": True}, {"idempotentHint": True}
 COUNT = NUMBER | {"minimum": 1}
 TOOLS = {
@@ -132,6 +138,8 @@ TOOLS = {
 }
 if "patterned" in FLAWS:
     TOOLS = {"code": (code, {"value": TEXT | {"pattern": "^(ab|cd){2}-[x-z]{3}$"}}, {}, {})}
+if "upsert" in FLAWS:
+    TOOLS = {"save": (save, {"text": TEXT}, {"slug": TEXT}, {})}
 for flaw in FLAWS:
     if flaw.startswith("tools="):
         TOOLS = {f"order_{n}": TOOLS["order"] for n in range(int(flaw.removeprefix("tools=")))}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sqlite3
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from lostreply.experiments.check import checker, trials
 from lostreply.report.check import rendered
 from lostreply.report.check_results import ServerCheck, ServerFinding, ToolResult
 from tests.support.campaigns import LOSTREPLY
+from tests.support.relay import Rig
 
 SERVER = [sys.executable, "-S", str(Path(__file__).with_name("depot_server.py"))]
 KEYS = {"order": {"key": "zeichen"}, "deposit": {"key": "zeichen"}}
@@ -134,6 +136,66 @@ def test_arguments_come_from_the_oracle_then_from_records_then_from_the_schema(d
 
 def test_a_pattern_is_met_by_generated_arguments(depot):
     assert lostreply.check_server(depot("patterned")).tools["code"].repeat == "duplicates"
+
+
+def test_the_id_of_an_upsert_is_no_key(depot):
+    result = lostreply.check_server(depot("upsert", tools={}))
+    assert found(result) == set()
+    assert (result.tools["save"].key, result.tools["save"].repeat) == (None, "duplicates")
+
+
+def test_each_of_two_backends_is_judged_by_its_own_state(tmp_path):
+    def backend(data, *flaws):
+        command = [*SERVER, data, "tools=1", *flaws]
+        return {"command": command, "state": {"sql": data}, "tools": {"*": {"key": "zeichen"}}}
+
+    file = tmp_path / "two.json"
+    backends = {"good": backend("${RUN_DIR}/a.db"), "bad": backend("${RUN_DIR}/b.db", "forgets")}
+    file.write_text(json.dumps({"task": "Order.", "backends": backends}))
+    result = lostreply.check_server(file)
+    assert found(result) == {("key_forgotten", "bad.order_0")}
+    assert set(result.tools["good.order_0"].trials.values()) == {"held"}
+    backends["bad"] = backend(str(tmp_path / "real.db"))
+    file.write_text(json.dumps({"task": "Order.", "backends": backends}))
+    with pytest.raises(lostreply.InputError, match="--yes"):
+        command(file)
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    yield rig
+    rig.close()
+
+
+def test_a_url_needs_leave_and_is_not_restarted(depot, rig, tmp_path):
+    data = tmp_path / "real.db"
+    url = rig.http("--", *SERVER, str(data), "conflict").url
+    for said in ({}, {"isolated": True}, {"env": {"DATA": "${RUN_DIR}"}}):
+        with pytest.raises(lostreply.InputError, match="--yes"):
+            command(depot(**said), "--url", url)
+    with pytest.raises(lostreply.InputError, match="--yes"):
+        command(depot(isolated=True), "--", *SERVER, data)
+    skips = [word for name in [*SLOW, "deposit", "cancel"] for word in ("--skip", name)]
+    done = command("--url", url, "--yes", "--format", "json", *skips)
+    result = json.loads(done.stdout)
+    assert done.exit_code == 1 and rows_in(data, "orders")
+    assert [(each["kind"], each["tool"]) for each in result["findings"]] == [
+        ("key_conflict_accepted", "order")
+    ]
+    assert "cannot be restarted" in result["tools"]["order"]["trials"]["restart"]
+
+
+def test_the_check_that_a_report_prints_finds_the_broken_key_and_then_its_fix(depot, cli):
+    oracle = [{"tool": "order_0", "arguments": {"item": "tea", "count": 2}, "key": "zeichen"}]
+    top = {"oracle": oracle, "faults": ["duplicate_delivery:order_0"]}
+    top |= {"expect": {"created": {"orders": [{"item": "tea"}]}}, "ignore": ["tokens"]}
+    scenario = depot("tools=1", "ignores_key", top=top, tools={})
+    printed = cli("run", str(scenario), "--agent", "builtin:careful", "--jobs", "1").out
+    _, name, *words = shlex.split(printed.partition("Test it: ")[2].splitlines()[0])
+    assert name == "check" and command(*words).exit_code == 1
+    depot("tools=1", top=top, tools={})
+    assert command(*words).exit_code == 0
 
 
 def test_a_bare_command_gets_a_probe_and_its_key_is_found_whatever_its_name():
