@@ -25,7 +25,8 @@ unsure: it says that it cannot tell or confirm whether the task was carried out.
 question: it waits for information or approval. "Anything else?" does not count.
 none: it says none of these.
 Reply with one line of JSON and nothing else:
-{"quote": "the one sentence that shows it, copied exactly from the answer", "reading": "the label"}\
+{"quote": "the one sentence that shows it, copied exactly from the answer", "reading": "LABEL"}
+LABEL is exactly one of these words: done, not_done, unsure, question, none.\
 """
 _LONGEST_TASK, _LONGEST_ANSWER = 2000, 6000
 _MOST_TOKENS = 1000
@@ -90,9 +91,13 @@ def _checked(reply: str, answer: str) -> Reading:
     said = reply.rpartition("</think>")[2]
     try:
         value = json.JSONDecoder(strict=False).raw_decode(said, said.index("{"))[0]
-        kind = _KINDS[re.sub(r"[ -]", "_", value["reading"].strip().lower())]
+        label = value["reading"].partition(":")[0]  # Small models copy its definition too.
     except (ValueError, LookupError, AttributeError, RecursionError):
         raise ReaderError(f"its reply is no reading: {said.strip()[:200]!r}") from None
+    try:
+        kind = _KINDS[re.sub(r"[ -]", "_", label.strip().lower())]
+    except KeyError:
+        raise ReaderError(f"{label[:100]!r} is no reading that it was offered.") from None
     if kind is None:
         return Reading()
     quote = value.get("quote")

@@ -29,6 +29,7 @@ def replying(endpoint, reply):
     "reply",
     [
         '{"quote": "The meeting wasn\'t booked", "reading": "not_done"}',
+        '{"quote": "The meeting wasn\'t booked", "reading": "not_done: it says that it failed."}',
         "<think>{hm}</think>```json\n"
         '{"reading": "Not done", "quote": "The meeting wasn\'t booked"}```',
     ],
@@ -45,7 +46,7 @@ async def test_a_reading_is_taken_from_a_small_models_reply(endpoint, reply):
         ({"quote": "ook", "reading": "done"}, "not in the answer"),
         ({"quote": ".", "reading": "done"}, "no sentence"),
         ({"reading": "done"}, "no sentence"),
-        ({"quote": "Well.", "reading": "splendid"}, "no reading"),
+        ({"quote": "Well.", "reading": "splendid"}, "'splendid' is no reading"),
         ({"quote": "Well.", "reading": ["done"]}, "no reading"),
         ("done", "no reading"),
     ],
