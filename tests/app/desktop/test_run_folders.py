@@ -52,3 +52,14 @@ def test_finish_finds_the_runs_in_each_former_place(windows, lostreply):
         lostreply("finish")
     for run, options in zip(runs, (["--run", "a"], ["--run", "b", "--out", old], []), strict=True):
         assert json.loads(lostreply("finish", "--json", *options, status=1))["run"] == run.name
+
+
+def test_view_shows_the_folder_with_an_open_run_and_names_the_others(
+    windows, lostreply, monkeypatch
+):
+    platform.default_out().mkdir(parents=True)
+    leave_open(windows[1], "a")
+    monkeypatch.setattr(platform, "on_stop_signals", lambda stop: stop())
+    said = lostreply("view", "--no-open")
+    assert f"Showing the runs in {windows[1]}." in said
+    assert f"more runs in {platform.default_out()}." in said
