@@ -8,6 +8,8 @@ from pathlib import Path
 
 from lostreply.record.reader import read_events
 
+OWN_ID = re.compile(r'"id":1\d{9}\b')
+"""Of a request that the proxy makes itself."""
 STORED = Path(__file__).with_name("stored")
 SUCCESS = '{"status": "success"}'
 _VARYING = {
@@ -57,7 +59,7 @@ def verdict_lines(verdict):
 
 def assert_pinned(name, lines, like=None):
     """With `like`, only what differs from that pin is stored, and no file if nothing does."""
-    lines = [re.sub(r'"id":"[0-9a-f]{16}"', '"id":"OWN"', each) for each in lines]
+    lines = [OWN_ID.sub('"id":"OWN"', each) for each in lines]
     lines = [re.sub(r'"version":"[^"]*"', '"version":"*"', each) for each in lines]
     file = STORED / (f"{name}.diff" if like else f"{name}.txt")
     if like:

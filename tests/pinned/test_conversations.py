@@ -4,14 +4,13 @@ Each step waits for the one before, so that the order of events never depends on
 """
 
 import json
-import re
 
 import pytest
 
 from lostreply.grading.grade import grade
 from lostreply.record.history import Record
 from lostreply.record.reader import find_runs, read_events
-from tests.pinned.pins import SUCCESS, assert_pinned, line, record_lines, verdict_lines
+from tests.pinned.pins import OWN_ID, SUCCESS, assert_pinned, line, record_lines, verdict_lines
 from tests.support.relay import ENVELOPE, Rig, call, eventually, notice, request
 
 HI = {"text": "hi"}
@@ -65,7 +64,7 @@ def _without_timed_looks(sent):
     """The state is read again just before a write only if the last reading has grown old."""
     read = False
     for this, following in zip(sent, [*sent[1:], ""], strict=False):
-        looks = re.search(r'"id":"[0-9a-f]{16}"', this) and '"name":"notes"' in this
+        looks = OWN_ID.search(this) and '"name":"notes"' in this
         if not (looks and read and '"name":"add"' in following):
             yield this
         read = looks or (read and '"name":"add"' not in this)
