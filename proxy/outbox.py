@@ -7,6 +7,9 @@ from collections.abc import Callable
 
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record.journal import LARGE, Cork
+from lostreply.record.platform import reuse_freed_memory
+
+_HUGE = 2**21
 
 
 class Outbox:
@@ -23,6 +26,8 @@ class Outbox:
         self._parts += (message.raw, message.end)
         if len(message.raw) >= LARGE:
             self._large = True
+            if len(message.raw) > _HUGE:
+                reuse_freed_memory()
         if not self._cork.held:
             self._flush()
         elif idle:

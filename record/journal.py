@@ -6,7 +6,7 @@ import contextlib
 import errno
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from lostreply.record.events import Event
@@ -82,17 +82,16 @@ class Journal:
     def is_empty(self) -> bool:
         return not self._seen
 
-    def append(self, events: Iterable[Event]) -> None:
+    def append(self, events: Sequence[Event]) -> None:
         if self._fd is None:
             return
         lines = self._lines
         idle = not lines
-        event: Json
-        for event in events:
-            try:
-                line = self._redactor.line(event)
-            except RecursionError:
-                line = self._redactor.line(_without_payload(event))
+        try:
+            added = self._redactor.lines(events)
+        except RecursionError:
+            added = [*map(self._line_of, events)]
+        for line in added:
             if len(line) < LARGE:
                 lines.append(line)
             else:
@@ -105,6 +104,12 @@ class Journal:
             self.flush()
         elif idle:
             self._cork.records.append(self.flush)
+
+    def _line_of(self, event: Json) -> bytes:
+        try:
+            return self._redactor.lines([event])[0]
+        except RecursionError:
+            return self._redactor.lines([_without_payload(event)])[0]
 
     def flush(self) -> None:
         if lines := self._lines:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import orjson
@@ -36,6 +36,12 @@ def loads(raw: bytes | str) -> Json:
         return _DECODER.decode(text)
     except RecursionError:
         raise ValueError("JSON is nested too deeply") from None
+
+
+def parser_for(chunk: bytes) -> Callable[[bytes], Json]:
+    """A quicker `loads` for the lines of one chunk. If it raises ValueError, try `loads` itself."""
+    plain = len(chunk) <= _WINDOW and _MAYBE_HUGE not in chunk.translate(_DIGITS_TO_ZERO)
+    return orjson.loads if plain else loads
 
 
 def _may_be_huge(data: bytes) -> bool:

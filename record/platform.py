@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import os
 import signal
 import stat
@@ -75,6 +76,19 @@ def on_stop_signals(callback: Callable[[], object]) -> None:
             loop.add_signal_handler(number, callback)
         except NotImplementedError:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback))
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """glibc gives large blocks back at once, and faulting them in again costs more than copying."""
+    if sys.platform == "linux":
+        import ctypes
+
+        trim_threshold, mmap_threshold = -1, -3
+        with contextlib.suppress(AttributeError, OSError):  # Another C library.
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(mmap_threshold, 32 * 2**20)
+            mallopt(trim_threshold, 64 * 2**20)
 
 
 def allow_open_files(count: int) -> None:

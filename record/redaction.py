@@ -7,7 +7,7 @@ becomes a keyed hash. Either way equal values stay equal, so grading needs no se
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import orjson
 
@@ -120,13 +120,19 @@ class Redactor:
             return map_strings(state, self._known.apply)
         return state
 
-    def line(self, event: StoredEvent) -> bytes:
+    def lines(self, events: Sequence[Json]) -> list[bytes]:
+        """Each event as the record holds it. This is on every call's path."""
         if self._fields:
-            event = self._with_fields_masked(event)
+            events = [*map(self._with_fields_masked, events)]
         try:
-            line = orjson.dumps(event)  # Nearly always enough, and this is on every call's path.
+            lines = [*map(orjson.dumps, events)]
         except TypeError:
-            line = dumps(event)
+            lines = [*map(dumps, events)]
+        if self._known.table or self._learned.table:
+            return [*map(self._with_values_masked, events, lines)]
+        return lines
+
+    def _with_values_masked(self, event: StoredEvent, line: bytes) -> bytes:
         known, learned = self._known, self._learned
         if (known.table and known.occur_in(line)) or (learned.table and learned.occur_in(line)):
             masked = {key: map_strings(event[key], self.text) for key in _PAYLOADS if key in event}

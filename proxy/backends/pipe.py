@@ -150,7 +150,7 @@ class PipeConnection(Connection):
                 self._take(oldest.sent_id)
 
     def _take(self, sent_id: Json) -> _Open | None:
-        entry = self._open.pop(key(sent_id), None)
+        entry = self._open.pop(sent_id if type(sent_id) is int else key(sent_id), None)
         if entry is not None and entry.token is not None:
             del self._tokens[key(entry.sent_token)]
         return entry

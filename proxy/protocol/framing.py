@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from lostreply.proxy.protocol.wire import Message
-from lostreply.record.jsonio import Json, loads
+from lostreply.record.jsonio import Json, loads, parser_for
 
 _EDGE = 4096
 _ID = rb'"id"\s*:\s*(-?\d+|"(?:[^"\\]|\\.)*")'
@@ -71,12 +71,16 @@ class Lines:
         lines = chunk.split(b"\n") if 10 in chunk else [chunk]  # `in` is far quicker.
         rest = lines.pop()
         frames: list[Message | Oversized] = []
+        parse = parser_for(chunk) if lines else loads
         for line in lines:
             if self._partial.size or len(line) > self._limit:
                 self._partial.add(line)
                 frames.append(self._taken())
             else:
-                frames.append(Message.parse(line))
+                try:
+                    frames.append(Message(line, parse(line)))
+                except ValueError:
+                    frames.append(Message.parse(line))
         if rest:
             self._partial.add(rest)
         return frames
