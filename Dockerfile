@@ -1,4 +1,4 @@
-# lostreply as a sidecar. See docs/sidecar.md.
+# lostreply as a sidecar. See docs/how-to/sidecar.md.
 #
 #     docker build -t lostreply .
 #     docker run -p 127.0.0.1:8000:8000 -p 127.0.0.1:8001:8001 lostreply serve booking

@@ -1,4 +1,4 @@
-# Every target does its own set-up, from nothing but Python and make. See docs/development.md.
+# Every target does its own set-up, from nothing but Python and make. See docs/how-to/development.md.
 
 PYTHON ?= python3
 JOBS ?= auto

@@ -1,4 +1,4 @@
-"""Measures campaigns against their three targets. See docs/performance.md.
+"""Measures campaigns against their three targets. See docs/explanation/performance.md.
 
 python -m bench.campaign [--quick] [overhead] [scaling] [report]
 """

@@ -1,4 +1,4 @@
-"""Each fault on the bundled worlds, with and without the guard, as the table in docs/guard.md.
+"""Each fault on the bundled worlds, with and without the guard, as in docs/how-to/guard.md.
 
 make guard-table
 

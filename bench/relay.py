@@ -1,4 +1,4 @@
-"""Measures the relay, with recording on, beside other MCP proxies. See docs/performance.md.
+"""Measures the relay, recording, beside other MCP proxies. See docs/explanation/performance.md.
 
 make bench [ARGS="--quick round-trip start"]
 """

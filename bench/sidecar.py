@@ -1,4 +1,4 @@
-"""Measures the sidecar against its two targets. See docs/performance.md.
+"""Measures the sidecar against its two targets. See docs/explanation/performance.md.
 
 python -m bench.sidecar [--quick] [concurrent] [memory]
 """

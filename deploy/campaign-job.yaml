@@ -1,4 +1,4 @@
-# One campaign in four shards, as a Kubernetes indexed Job. See docs/campaigns.md.
+# One campaign in four shards, as a Kubernetes indexed Job. See docs/how-to/campaigns.md.
 #
 # The image is yours: it needs lostreply, your agent and your scenarios. When the Job is done, run
 # `lostreply report /runs` in any pod that mounts the volume.

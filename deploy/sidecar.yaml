@@ -1,4 +1,4 @@
-# An agent in staging, with lostreply between it and its tool server. See docs/sidecar.md.
+# An agent in staging, with lostreply between it and its tool server. See docs/how-to/sidecar.md.
 #
 # The agent's image and the tool server are yours. Push the image that the Dockerfile builds, then:
 #

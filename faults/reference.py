@@ -1,6 +1,6 @@
 """Help and documentation, taken from the faults themselves.
 
-`python -m lostreply.faults.reference docs/faults.md` brings that page up to date.
+`python -m lostreply.faults.reference docs/reference/faults.md` brings that page up to date.
 """
 
 from __future__ import annotations

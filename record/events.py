@@ -1,7 +1,7 @@
 """The events of a record: their types, and the only code that builds them.
 
-docs/record.md says what each field means. `at` is the time in whole microseconds since 1970. An
-event is written before the thing that it announces.
+docs/reference/record.md says what each field means. `at` is the time in whole microseconds since
+1970. An event is written before the thing that it announces.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """An exploration as it is stored: `exploration.json`, its `runs/`, and what it `found/`.
 
-docs/explore.md lists the file's fields. Until the first search ends, it holds only the question.
+docs/how-to/explore.md lists the file's fields. Until the first search ends, it holds only the
+question.
 """
 
 from __future__ import annotations

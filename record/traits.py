@@ -1,6 +1,7 @@
 """A fault's traits: what it does to the agent, which grading reads in place of the fault's name.
 
-docs/faults.md defines each. A `fault` event stores them, so a record is graded without the plug-in.
+docs/reference/faults.md defines each. A `fault` event stores them, so a record is graded without
+the plug-in.
 """
 
 from __future__ import annotations

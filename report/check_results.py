@@ -1,4 +1,4 @@
-"""What `check` found out about a server. docs/check.md describes its JSON."""
+"""What `check` found out about a server. docs/how-to/check.md describes its JSON."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """The JSON Schema and the manual's tables of keys, taken from the format's models.
 
-`python -m lostreply.scenario.reference docs/scenarios.md` brings that page up to date.
+`python -m lostreply.scenario.reference docs/reference/scenarios.md` brings that page up to date.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Everything that the author of a world needs. See docs/worlds.md."""
+"""Everything that the author of a world needs. See docs/reference/worlds.md."""
 
 from lostreply.worlds.database import Database, Row
 from lostreply.worlds.errors import (

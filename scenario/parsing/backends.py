@@ -202,11 +202,12 @@ class Backend(Comparison):
     url: Url = optional("A server on Streamable HTTP, or on the old HTTP+SSE.")
     headers: ByName[Text] = optional("Sent to the URL.")
     state: Annotated[State, WrapValidator(_state, State | dict[str, _Mapped])] = optional(
-        "The [probe](own-server.md#reading-the-state) that reads what really happened, or several "
-        "by name."
+        "The [probe](../how-to/own-server.md#reading-the-state) that reads what really happened, "
+        "or several by name."
     )
     settle: Duration = optional(
-        "How long a [queued write](own-server.md#queued-writes) may take to show in the state."
+        "How long a [queued write](../how-to/own-server.md#queued-writes) may take to show in "
+        "the state."
     )
     setup: Many[SetupStep] = optional(
         "Steps before the agent's first call. Rules never count them."
@@ -230,9 +231,11 @@ class Backend(Comparison):
     )
     prime: Many[Step] = optional("Reads to fetch before a write, so that they can be stale.")
     replica: Flag = optional(
-        "Start a second instance for [stale reads](own-server.md#stale-reads)."
+        "Start a second instance for [stale reads](../how-to/own-server.md#stale-reads)."
     )
-    isolated: Flag = optional("The backend is not [shared](own-server.md#shared-backends).")
+    isolated: Flag = optional(
+        "The backend is not [shared](../how-to/own-server.md#shared-backends)."
+    )
     redact: Names = optional("Added to the scenario's `redact`.")
 
     @classmethod

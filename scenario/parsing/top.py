@@ -100,8 +100,8 @@ class ScenarioFile(Comparison):
     )
     task: Text = optional("What the agent is asked to do.")
     user: Many[UserLine] = optional(
-        "[Scripted replies](agents.md#turns) to the agent. Each has `say`, and may have `when` and "
-        "`after_fault`."
+        "[Scripted replies](../how-to/agents.md#turns) to the agent. Each has `say`, and may "
+        "have `when` and `after_fault`."
     )
     backend: Backend = optional("The [backend](#backends) that the agent works on.")
     backends: Backends = optional("Several backends by name, in place of `backend`.")
@@ -128,12 +128,14 @@ class ScenarioFile(Comparison):
     claim: Claim = optional("`optional` (the default), `required` or `unverified_ok`.")
     claim_request: Flag = optional("With `false`, the agent is given the task and nothing more.")
     reader: Reader = optional(
-        "The `model` that [reads prose](agents.md#a-model-as-reader), and its `url`."
+        "The `model` that [reads prose](../how-to/agents.md#a-model-as-reader), and its `url`."
     )
     limits: Limits = optional("`calls` and `seconds`.")
     redact: Names = optional("Fields that the record holds only as keyed hashes.")
     report_outcome: Flag = optional("Offer the agent a tool to state its claim with.")
-    guard: Flag = optional("Put [the guard](guard.md) between the faults and the backend.")
+    guard: Flag = optional(
+        "Put [the guard](../how-to/guard.md) between the faults and the backend."
+    )
     tags: Names = optional("Labels that reports group by.")
     folder: Name = optional(
         "The scenario's folder: where relative paths start and commands run. By default, the "

@@ -58,7 +58,7 @@ def direct(fixture_url, tmp_path_factory):
 
 
 def documented_losses(revision):
-    page = (CHECKOUT / "docs" / "conformance.md").read_text("utf-8")
+    page = (CHECKOUT / "docs/explanation/conformance.md").read_text("utf-8")
     return set(re.findall(rf"^\| {revision} \| `(.+?)` \| `(.+?)` \|", page, re.MULTILINE))
 
 

@@ -92,4 +92,4 @@ class Page:
         return [Line(each) for each in self.spans() if re.match(r"(lostreply|make|pip) \w", each)]
 
 
-PAGES = [Page(file) for file in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]]
+PAGES = [Page(file) for file in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]]

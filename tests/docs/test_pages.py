@@ -40,8 +40,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page_and_images_are_kept_together():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(PAGES[0].links())
-    shown = {page.file.parent / link for page in PAGES for link in page.links()}
+    assert {page.file.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(PAGES[0].links())
+    shown = {(page.file.parent / link).resolve() for page in PAGES for link in page.links()}
     images = set(ROOT.glob("docs/**/*.png"))
     assert images <= shown
     assert {image.parent for image in images} == {ROOT / "docs" / "images"}

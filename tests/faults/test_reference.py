@@ -11,7 +11,7 @@ from lostreply.faults.registry import FAULTS, register
 from lostreply.faults.settings import settings_of
 from lostreply.record.errors import InputError
 
-PAGE = (Path(__file__).parents[2] / "docs" / "faults.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/faults.md").read_text(encoding="utf-8")
 
 USE_THE_NEW_FAULT = """
 import asyncio, sys, types
@@ -37,7 +37,7 @@ def python(*arguments):
 
 def test_the_docs_are_in_step_with_the_code():
     assert reference.updated(PAGE) == PAGE, (
-        "run: python -m lostreply.faults.reference docs/faults.md"
+        "run: python -m lostreply.faults.reference docs/reference/faults.md"
     )
     for name, fault in FAULTS.all().items():
         if fault.__module__.startswith("lostreply."):

@@ -150,7 +150,7 @@ def test_the_planted_mode_is_the_one_found(mode, story):
 
 def test_every_mode_is_planted_and_every_term_is_in_the_docs():
     assert {mode for mode, _ in PLANTED} == set(advice.MODES)
-    page = (Path(__file__).parents[2] / "docs" / "grading.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/grading.md").read_text(encoding="utf-8")
     assert [
         t for t in (*advice.MODES, *advice.FINDINGS, *advice.RECOVERY) if f"`{t}`" not in page
     ] == []

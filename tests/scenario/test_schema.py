@@ -18,10 +18,10 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_manuals_tables_are_in_step_with_the_models():
-    page = (ROOT / "docs/scenarios.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/scenarios.md").read_text(encoding="utf-8")
     assert page.count("<!-- generated") == len(reference.SECTIONS)
     assert updated(page, reference.SECTIONS) == page, (
-        "run: python -m lostreply.scenario.reference docs/scenarios.md"
+        "run: python -m lostreply.scenario.reference docs/reference/scenarios.md"
     )
 
 
@@ -69,7 +69,7 @@ def test_mistakes_do_not_fit(text):
 
 
 def test_the_manual_names_every_key():
-    pages = ("scenarios", "own-server", "grading", "faults")
+    pages = ("reference/scenarios", "how-to/own-server", "reference/grading", "reference/faults")
     manual = "".join((ROOT / f"docs/{page}.md").read_text(encoding="utf-8") for page in pages)
     parts = [SCHEMA, RULE_SCHEMA, *SCHEMA["$defs"].values()]
     keys = {key for part in parts for key in part["properties"]}
