@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL := "$(UV)" pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e .
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile --durations 10 $(ARGS)
 
-.PHONY: help demo test test-all test-real test-image lint format pins bench guard-kills guard-cost guard-table bench-live constraints install setup components
+.PHONY: help demo test test-all test-real test-image lint format pins docs reference bench guard-kills guard-cost guard-table bench-live constraints install setup components
 .NOTPARALLEL:
 
 help:
@@ -48,6 +48,14 @@ format: setup ## let ruff fix what it can
 
 pins: setup ## store the records and verdicts that tests/pinned compares with
 	WRITE_PINS=1 $(BIN)/pytest tests/pinned $(ARGS)
+
+docs: setup ## build the manual as a site, in build/site
+	$(BIN)/mkdocs build $(ARGS)
+
+reference: setup ## write the generated parts of the manual again
+	$(BIN)/python -m lostreply.cli.reference docs/reference/cli.md
+	$(BIN)/python -m lostreply.faults.reference docs/reference/faults.md
+	$(BIN)/python -m lostreply.scenario.reference docs/reference/scenarios.md
 
 bench: setup ## measure the relay beside other proxies
 	$(BIN)/python -m tests.support.install --peers

@@ -1,6 +1,6 @@
 """Help and documentation, taken from the faults themselves.
 
-`python -m lostreply.faults.reference docs/reference/faults.md` brings that page up to date.
+`make reference` brings docs/reference/faults.md up to date.
 """
 
 from __future__ import annotations

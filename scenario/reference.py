@@ -1,6 +1,6 @@
 """The JSON Schema and the manual's tables of keys, taken from the format's models.
 
-`python -m lostreply.scenario.reference docs/reference/scenarios.md` brings that page up to date.
+`make reference` brings docs/reference/scenarios.md up to date.
 """
 
 from __future__ import annotations

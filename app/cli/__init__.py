@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 
 import click
@@ -34,6 +35,14 @@ class _Commands(click.Group):
             sys.exit(130)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if not ctx.resilient_parsing:
+            return self._load(ctx, cmd_name)
+        from lostreply.cli.completion import with_names
+
+        known = cmd_name in self.list_commands(ctx)
+        return with_names(self._load(ctx, cmd_name)) if known else click.Command(cmd_name)
+
+    def _load(self, ctx: click.Context, cmd_name: str) -> click.Command:
         module = f"{_COMMANDS}.{cmd_name}"
         try:
             if cmd_name.isalpha():
@@ -52,6 +61,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    if "_LOSTREPLY_COMPLETE" in os.environ:
+        importlib.import_module("lostreply.cli.completion")  # It registers its class for bash.
     try:
         cli(prog_name="lostreply")
     except InputError as error:

@@ -27,27 +27,40 @@ class CommandAfterDashes(click.Command):
 
 
 connection_options = option_group(
-    click.option("--url", help="A Streamable HTTP or SSE server to stand before."),
-    click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url."),
-    click.option("--url-from", metavar="VARIABLE", help="--url, off the command line."),
+    click.option("--url", help="The backend, as a Streamable HTTP or SSE server."),
+    click.option(
+        "--header",
+        "headers",
+        multiple=True,
+        metavar="'NAME: VALUE'",
+        help="Send this header to the --url server.",
+    ),
+    click.option(
+        "--url-from", metavar="VARIABLE", help="Read --url from this environment variable."
+    ),
     click.option(
         "--header-from",
         "headers_from",
         multiple=True,
         metavar="NAME=VARIABLE",
-        help="--header, with its value off the command line.",
+        help="Like --header, with the value read from this environment variable.",
     ),
     click.option(
         "--env",
         multiple=True,
         metavar="NAME[=VALUE]",
-        help="For the command. A name alone takes its value from the environment.",
+        help="Set a variable for the server. A name alone takes its value from the environment.",
     ),
 )
 
 server_options = option_group(
     connection_options,
-    click.option("--redact", multiple=True, metavar="FIELD", help="Keep it out of the record."),
+    click.option(
+        "--redact",
+        multiple=True,
+        metavar="FIELD",
+        help="Keep this field's values out of the record.",
+    ),
 )
 
 

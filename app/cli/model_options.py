@@ -25,7 +25,9 @@ model_options = option_group(
     ),
     click.option("--base-url", metavar="URL", help="A server compatible with the model's API."),
     click.option("--key-from", metavar="VARIABLE", help="Where the model's API key is."),
-    click.option("--system-prompt", type=Path, metavar="FILE", help="For the model."),
+    click.option(
+        "--system-prompt", type=Path, metavar="FILE", help="A file with the model's system prompt."
+    ),
     click.option("--price", metavar="IN,OUT[,CACHED]", help="Dollars for a million tokens."),
     click.option("--max-turns", help="Model requests in one run.  [default: 30]", **_COUNT),
     click.option("--max-tokens", help="Input and output tokens in one run.", **_COUNT),

@@ -31,8 +31,15 @@ def option_group(*options: Decorator) -> Decorator:
 def output_options(*formats: str, html: str) -> Decorator:
     """`--format` and `--output`. `html` is where a page goes by default."""
     choice = click.Choice(["text", "json", "html", "markdown", *formats])
-    about = f"- is standard output.  [default: that, or for html {html}]"
+    about = f"Where to write, or - for standard output.  [default: -, or {html} for html]"
     return option_group(
-        click.option("--format", "form", type=choice, default="text", show_default=True),
+        click.option(
+            "--format",
+            "form",
+            type=choice,
+            default="text",
+            show_default=True,
+            help="The kind of report.",
+        ),
         click.option("--output", type=click.Path(path_type=Path), metavar="FILE", help=about),
     )

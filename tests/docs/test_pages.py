@@ -9,6 +9,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from lostreply.cli import cli
+from lostreply.cli.reference import SECTIONS
+from lostreply.faults.reference import updated
 from lostreply.faults.rules import parse_spec
 from lostreply.scenario.loading import load
 from tests.docs.pages import PAGES, ROOT, Line, Page
@@ -39,19 +41,26 @@ def test_links_lead_somewhere(page):
         assert not url.fragment or url.fragment in Page(target).anchors(), link
 
 
-def test_the_readme_lists_every_page_and_images_are_kept_together():
-    assert {page.file.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(PAGES[0].links())
+def test_the_index_lists_every_page_and_images_are_kept_together():
+    index = Page(ROOT / "docs" / "index.md")
+    paths = {page.file.relative_to(ROOT / "docs").as_posix() for page in PAGES[1:]}
+    assert paths - set(index.links()) == {"index.md"}, "list each page in docs/index.md"
     shown = {(page.file.parent / link).resolve() for page in PAGES for link in page.links()}
     images = set(ROOT.glob("docs/**/*.png"))
     assert images <= shown
     assert {image.parent for image in images} == {ROOT / "docs" / "images"}
 
 
+def test_the_command_line_reference_is_in_step_with_the_parser():
+    page = (ROOT / "docs/reference/cli.md").read_text("utf-8")
+    assert page == updated(page, SECTIONS), "run: make reference"
+
+
 def test_every_command_and_option_is_in_the_docs():
     text = "".join(page.file.read_text("utf-8") for page in PAGES)
     assert [name for name in COMMANDS if f"lostreply {name}" not in text] == []
     flags = {flag for each in COMMANDS.values() for flag in options_of(each) if flag[:2] == "--"}
-    assert flags - flags_in(text.replace(" -- ", " ")) - {"--help"} == set()
+    assert flags - flags_in(text.replace(" -- ", " ")) - {"--help"} == set(), "run: make reference"
 
 
 @each_page

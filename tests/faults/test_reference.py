@@ -36,9 +36,7 @@ def python(*arguments):
 
 
 def test_the_docs_are_in_step_with_the_code():
-    assert reference.updated(PAGE) == PAGE, (
-        "run: python -m lostreply.faults.reference docs/reference/faults.md"
-    )
+    assert reference.updated(PAGE) == PAGE, "run: make reference"
     for name, fault in FAULTS.all().items():
         if fault.__module__.startswith("lostreply."):
             assert f"\n### {name}\n" in PAGE

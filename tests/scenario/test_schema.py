@@ -20,9 +20,7 @@ ROOT = Path(__file__).parents[2]
 def test_the_manuals_tables_are_in_step_with_the_models():
     page = (ROOT / "docs/reference/scenarios.md").read_text(encoding="utf-8")
     assert page.count("<!-- generated") == len(reference.SECTIONS)
-    assert updated(page, reference.SECTIONS) == page, (
-        "run: python -m lostreply.scenario.reference docs/reference/scenarios.md"
-    )
+    assert updated(page, reference.SECTIONS) == page, "run: make reference"
 
 
 @pytest.mark.parametrize(

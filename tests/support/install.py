@@ -210,6 +210,8 @@ TESTED = {
     **_conda("jaeger", "jaeger-all-in-one", "jaeger-all-in-one=1.31.0"),
     **_conda("actionlint", "actionlint", "actionlint=1.7.12"),
     **_conda("docker-compose", "docker-compose", "docker-compose=5.5.1"),
+    **_conda("zsh", "zsh", "zsh=5.9"),
+    **_conda("fish", "fish", "fish=4.6.0"),
     "postgres": (Postgres("postgres", ("postgresql",)), ""),
     "redis": (Redis("redis", ("redis-server",)), ""),
 }

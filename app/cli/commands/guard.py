@@ -61,8 +61,15 @@ def _seconds(_: click.Context, option: click.Parameter, text: str) -> float:
     metavar="TOOL[=WHEN]",
     help="This tool or glob only reads: always, or when JMESPath on its arguments holds.",
 )
-@click.option("--writes", multiple=True, metavar="TOOL", help="It writes, whatever it claims.")
-@click.option("--key", multiple=True, metavar="TOOL=ARGUMENT", help="It has a key of its own.")
+@click.option(
+    "--writes", multiple=True, metavar="TOOL", help="This tool or glob writes, whatever it claims."
+)
+@click.option(
+    "--key",
+    multiple=True,
+    metavar="TOOL=ARGUMENT",
+    help="This argument is the tool's own idempotency key.",
+)
 @connection_options
 @click.option("--http", metavar="[HOST:]PORT", help="Serve Streamable HTTP at /mcp, not stdio.")
 @click.option("--allow-host", multiple=True, help="A further name for Host and Origin to have.")

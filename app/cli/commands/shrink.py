@@ -16,8 +16,16 @@ from lostreply.record.errors import InputError
 @click.command("shrink")
 @click.argument("path", metavar="RUN", type=click.Path(path_type=Path))
 @exploration_options(SHRINK_BUDGET)
-@click.option("--env", multiple=True, metavar="NAME=VALUE", help="One that the record masks.")
-@click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="Likewise.")
+@click.option(
+    "--env", multiple=True, metavar="NAME=VALUE", help="A variable whose value the record masks."
+)
+@click.option(
+    "--header",
+    "headers",
+    multiple=True,
+    metavar="'NAME: VALUE'",
+    help="A header whose value the record masks.",
+)
 def command(path: Path, env: tuple[str, ...], headers: tuple[str, ...], **given: Any) -> None:
     """Cut a failed run's faults down to the fewest that cause the same failure.
 
