@@ -1,5 +1,6 @@
 """What a user gets: the package installed away from the checkout, and the files that build it."""
 
+import json
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ import zipfile
 
 import pytest
 
+from tests.docs import tutorial
 from tests.support.components import component, scratch_env
 from tests.support.install import CHECKOUT
 
@@ -71,14 +73,40 @@ def test_the_wheel_holds_every_source_file_and_nothing_under_a_bare_name(wheel, 
     }
 
 
+def install(package, folder):
+    venv = folder / "venv"
+    run(UV, "venv", "--python", sys.executable, venv, cwd=folder)
+    pins = CHECKOUT / "constraints.txt"
+    run(UV, "pip", "install", "--python", venv, "-c", pins, package, cwd=folder)
+    return venv
+
+
+@pytest.fixture(scope="module")
+def with_wheel(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("installed"))
+
+
+@pytest.mark.real
+def test_the_tutorial_works_from_the_wheel_in_an_empty_folder(with_wheel, tmp_path):
+    (folder := tmp_path / "empty").mkdir()
+    path = os.pathsep.join([str(with_wheel / "bin"), os.defpath])
+    ran = tutorial.follow(folder, scratch_env(tmp_path, PATH=path))
+    assert [status for _, status in ran] == [0, 1, 0, 0], ran
+    assert (folder / "before/report.html").exists()
+    [control] = folder.glob("before/*control*/verdict.json")
+    assert json.loads(control.read_bytes())["outcome"] == "pass"
+
+    assert tutorial.commands_in_ci() == {command for command, _ in ran[-2:]}
+    (folder / "retries.yml").write_text(tutorial.WORKFLOW, "utf-8")
+    run(*component("actionlint"), "retries.yml", cwd=folder, env=scratch_env(tmp_path))
+
+
 @pytest.mark.real
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_works_installed_outside_the_checkout(source, wheel, repository, tmp_path):
-    venv = tmp_path / "venv"
-    run(UV, "venv", "--python", sys.executable, venv, cwd=tmp_path)
-    package = wheel if source == "wheel" else f"git+{repository.as_uri()}"
-    pins = CHECKOUT / "constraints.txt"
-    run(UV, "pip", "install", "--python", venv, "-c", pins, package, cwd=tmp_path)
+def test_the_demo_works_installed_outside_the_checkout(
+    source, wheel, with_wheel, repository, tmp_path
+):
+    venv = with_wheel if source == "wheel" else install(f"git+{repository.as_uri()}", tmp_path)
 
     options = {"cwd": tmp_path, "env": scratch_env(tmp_path)}
     lostreply = venv / "bin" / "lostreply"

@@ -17,7 +17,8 @@ NOTES = next(BY_NAME["scenarios.md"].blocks("yaml")).text
 RUNNABLE = {
     page.name: lines
     for page in PAGES
-    if (lines := [line for line in page.commands() if not why_not(line)])
+    if page.name != "tutorial.md"  # It brings its own files: see tutorial.py.
+    and (lines := [line for line in page.commands() if not why_not(line)])
     and any(line.words[:1] == ["lostreply"] for line in lines)
 }
 

@@ -114,7 +114,7 @@ SCENARIOS = [
     for page in PAGES
     for number, block in enumerate(page.blocks("yaml"), 1)
     # One with plug-ins is run by test_examples, in a process of its own.
-    if not block.text.startswith("- uses:") and "plugins:" not in block.text
+    if not block.text.startswith(("- uses:", "on:")) and "plugins:" not in block.text
 ]
 
 
