@@ -159,6 +159,8 @@ def _told(run: RunAnalysis, name: str, *kinds: type) -> Json:
 
 
 def _assess(run: RunAnalysis) -> _Assessment:
+    if why := reasons.ungraded(run):
+        return _Assessment(reasons=why)
     why = reasons.reasons(run)
     of_state, mistakes, demanded = _state_findings(run)
     results = list(checks.run_checks(run))

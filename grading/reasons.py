@@ -57,10 +57,15 @@ UNKNOWABLE = (
 NO_ANSWER_REASONS = ("agent_not_started", *_CUT_SHORT, *stops.KINDS)
 """With one of these, the agent may never have got to give its answer."""
 
+_TAKE_TIME = (
+    "`serve` has about 2 s to end in, whatever the probe's `timeout`. Serve with `--run NAME` and "
+    "end the run with `lostreply finish`, which has no such time limit."
+)
 _REMEDIES = {
     "backend_failed": "Find out from the backend's own output why it stopped, and run again.",
     "setup_failed": "Correct the scenario's `setup`, and run again.",
     "probe_failed": "Correct the scenario's `state`, and run again.",
+    "probe_cut_short": _TAKE_TIME,
     "fault_failed": "Correct the rule or the fault's plug-in, and run again.",
     "record_failed": "Make room on the disk that holds the run, and run again.",
     "message_too_large": "Have the tool return less at a time.",
@@ -87,6 +92,17 @@ def reasons(run: RunAnalysis) -> list[Reason]:
         *(untested.reasons, _unchecked, _in_flight, blind_spots.reasons),
     )
     return list(dict.fromkeys(reason for detector in detectors for reason in detector(run)))
+
+
+def ungraded(run: RunAnalysis) -> list[Reason]:
+    """If a trouble of our own stopped the grading, all that can be said, with that first."""
+    if not (trouble := run.record.switch.trouble):
+        return []
+    kind, message = trouble
+    others = (
+        each for each in (*_problems(run), *_ending(run)) if each.kind not in (kind, "no_end")
+    )
+    return [Reason(kind, "environment", message, _REMEDIES.get(kind, "Run it again.")), *others]
 
 
 def notes(run: RunAnalysis) -> Iterator[str]:
@@ -146,13 +162,18 @@ def _ending(run: RunAnalysis) -> Iterator[Reason]:
 def _unchecked(run: RunAnalysis) -> Iterator[Reason]:
     scenario, record = run.scenario, run.record
     wants_state = scenario.expect is not None or any(map(needs_state, scenario.checks))
-    explained = any(problem.kind in ("probe_failed", "overlap") for problem in record.problems)
+    explained = any(
+        problem.kind in ("probe_failed", "probe_cut_short", "overlap")
+        for problem in record.problems
+    )
     if scenario.expect == "oracle" and run.expect is None:
         message = "The scenario says `expect: oracle`, and the record holds no derived expectation."
         yield Reason("no_expectation", "environment", message, "Use `lostreply run`.")
     elif wants_state and not run.state_final and not explained and record.end:
         message = "The scenario checks the state, and the final state was not captured."
         remedy = "Give the backend a `state` probe that works to the end of the run."
+        if record.has_state and record.end.reason in ("eof", "signal"):
+            remedy = _TAKE_TIME
         yield Reason("state_unknown", "environment", message, remedy)
     elif run.expect is None and not scenario.checks:
         message = "The scenario has no `expect` and no `checks`, so there is nothing to pass."

@@ -9,9 +9,17 @@ from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.outside import Asked
 from lostreply.grading.values import brief, listed
 from lostreply.record import guesses
+from lostreply.record.calls import matches
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Reason
+
+_TO_SWITCH_ON = {
+    "switched_off": "Leave the run's faults switched on while the agent works.",
+    "all_switched_off": 'Switch faults on again with PUT /faults {"enabled": true}, and run again.',
+    "stop_condition": "Look into what met the stop condition, then switch the faults on again.",
+    "expired": "Give the rules a longer `ttl`.",
+}
 
 
 def reasons(run: RunAnalysis) -> Iterator[Reason]:
@@ -26,6 +34,11 @@ def reasons(run: RunAnalysis) -> Iterator[Reason]:
 
 
 def _why_unfired(run: RunAnalysis, number: int, rule: JsonObject) -> tuple[str, str]:
+    for call in run.calls:
+        off = call.faults_off
+        if off and off.cause in _TO_SWITCH_ON and _may_have_matched(call, number, rule):
+            why = f"faults were off at call {call.number}. {off.message.removesuffix('.')}"
+            return why, _TO_SWITCH_ON[off.cause]
     matched = [call for call in run.calls if number in call.matched]
     spared = [call for call in matched if number in call.spared]
     if spared and not any(run.made_by(each) for call in matched for each in call.executions):
@@ -45,6 +58,12 @@ def _why_unfired(run: RunAnalysis, number: int, rule: JsonObject) -> tuple[str, 
     if guessed and "tool" not in rule:
         return f"{why}, with {guessed[-1]} taken for a read", _if_it_writes(guessed[-1])
     return why, "Aim the rule at a call that the agent makes."
+
+
+def _may_have_matched(call: RecordedCall, number: int, rule: JsonObject) -> bool:
+    """While faults are off, the record does not say which rules a call fits."""
+    globs = rule.get("tool", "*")
+    return number in call.rules and matches(call.tool, [globs] if isinstance(globs, str) else globs)
 
 
 def _why_spared(call: RecordedCall, ground: str) -> tuple[str, str]:

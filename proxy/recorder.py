@@ -13,7 +13,8 @@ from lostreply.proxy.core.state import RunState
 from lostreply.record import events
 from lostreply.record.clock import now
 from lostreply.record.events import Event, Owner
-from lostreply.record.journal import Cork, Journal
+from lostreply.record.journal import GOES_ON, Cork, Journal
+from lostreply.record.logs import log
 from lostreply.record.reader import RECORD_FILE
 from lostreply.record.redaction import Redactor
 
@@ -50,7 +51,7 @@ class Recorder:
     ) -> None:
         self.state, self.redactor, self.changes, self.sharing = state, redactor, changes, sharing
         self.journal = Journal(folder, redactor, cork)
-        self.journal.on_failure = state.record_failed
+        self.journal.on_failure = self._record_failed
         self._early_problems: dict[tuple[object, ...], events.Problem] = {}
         self._depth = 0
 
@@ -112,6 +113,14 @@ class Recorder:
             self.append(problem)
         else:
             self._early_problems.setdefault((kind, text), problem)
+
+    def trouble(self, kind: str, text: str) -> None:
+        """Stop faults and grading for the rest of the run."""
+        log("run_troubled", f"{text} {GOES_ON}", level="error", run=self.journal.folder.name)
+        self.append(events.trouble(now(), kind, text))
+
+    def _record_failed(self, text: str) -> None:
+        self.state.fold([events.trouble(now(), "record_failed", text)])
 
     def add_early_problems(self) -> None:
         for problem in self._early_problems.values():

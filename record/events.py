@@ -12,6 +12,7 @@ from typing import Literal, NotRequired, TypedDict, Unpack, cast
 from lostreply.record import versions
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.release import VERSION
+from lostreply.record.switch import Cause, Off
 
 Owner = Literal["agent", "backend", "environment", "budget"]
 NoReply = Literal["silence", "disconnect", "session_lost", "broken_frame"]
@@ -93,10 +94,14 @@ def rules(at: int, documents: list[JsonObject], ttl: float | None = None) -> Rul
 class Switch(_OfRun):
     event: Literal["switch"]
     on: bool
+    cause: NotRequired[Cause]
+    message: NotRequired[str]
 
 
-def switch(at: int, *, on: bool) -> Switch:
-    return {"event": "switch", "at": at, "on": on}
+def switch(at: int, off: Off | None) -> Switch:
+    if off is None:
+        return {"event": "switch", "at": at, "on": True}
+    return {"event": "switch", "at": at, "on": False, "cause": off.cause, "message": off.message}
 
 
 class State(_OfRun):
@@ -205,10 +210,18 @@ class Problem(_OfRun):
     owner: Owner
     message: str
     calls: list[int]
+    stops: NotRequired[bool]
 
 
 def problem(at: int, kind: str, owner: Owner, text: str, calls: Iterable[int] = ()) -> Problem:
     return Problem(event="problem", at=at, kind=kind, owner=owner, message=text, calls=[*calls])
+
+
+def trouble(at: int, kind: str, text: str) -> Problem:
+    """A problem of lostreply's own, which stops faults and grading."""
+    event = problem(at, kind, "environment", text)
+    event["stops"] = True
+    return event
 
 
 class End(_OfRun):

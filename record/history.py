@@ -16,6 +16,7 @@ from lostreply.record.changes import applied
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.reader import StoredEvent, read_events
+from lostreply.record.switch import FaultSwitch, Off
 from lostreply.record.traits import OF_OLDER_RECORDS, RecordedTrait
 
 Owner = Literal["agent", "backend", "environment", "budget"]
@@ -94,6 +95,10 @@ class RecordedCall:
     """By rule, why a fault for writes took it for a read."""
     deferred: bool = False
     """A fault held it back, to be executed later."""
+    rules: range = range(0)
+    """The numbers of the rules that the run had at the time."""
+    faults_off: Off | None = None
+    """Why no fault could fire on it."""
     guarded: list[str] = field(default_factory=list)
     """How the guard answered each send that it kept from the backend, such as `repeat`."""
 
@@ -186,6 +191,7 @@ class Record:
     reading: JsonObject | None = None
     """A named model's reading of the answer: `model`, `kind`, `sentence` and `took`."""
     problems: list[Problem] = field(default_factory=list)
+    switch: FaultSwitch = field(default_factory=FaultSwitch, compare=False, repr=False)
     end: End | None = None
     torn_lines: int = 0
     lines: int = 1
@@ -215,6 +221,7 @@ class Record:
             rules=list(header.get("rules", ())),
             last_at=header["at"],
         )
+        record.switch.add(header)
         for event in stream:
             record.add(event)
         return record
@@ -244,11 +251,15 @@ class Record:
         self.last_at = max(self.last_at, event.get("at", 0))
         match event["event"]:
             case "request":
-                self.calls[event["call"]] = _requested(event, self.lines)
+                self.calls[event["call"]] = asked = _requested(event, self.lines)
+                asked.rules = range(self._latest_rules[0], len(self.rules))
+                asked.faults_off = self.switch.why_off(event["at"])
             case "dispatch" | "execute" | "deliver" | "fault" | "cancel" | "defer" | "release":
                 # The request itself may have been on a torn line.
                 if call := self.calls.get(event["call"]):
                     _advance(call, event, self.lines)
+                    if event["event"] == "release":
+                        call.faults_off = self.switch.why_off(event["at"])
             case "guarded" if call := self.calls.get(event["call"]):
                 call.guarded.append(event["answer"])
                 call.deferred &= "late" not in event
@@ -263,7 +274,10 @@ class Record:
             case "tools":
                 listed = self.tools.setdefault(event.get("backend", ""), {})
                 listed.update((tool["name"], tool) for tool in event["tools"])
+            case "switch":
+                self.switch.add(event)
             case "rules":
+                self.switch.add(event)
                 first, calls_before = self._latest_rules
                 if calls_before == len(self.calls):
                     self._withdrawn.update(range(first, len(self.rules)))
@@ -281,6 +295,7 @@ class Record:
             case "reading":
                 self.reading = {name: event[name] for name in ("model", "kind", "sentence", "took")}
             case "problem":
+                self.switch.add(event)
                 about = (event["kind"], event["owner"], event["message"], event.get("calls", []))
                 self.problems.append(Problem(*about, event["at"]))
             case "end":

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from lostreply.record.events import Event
-from lostreply.record.jsonio import Json
+from lostreply.record.clock import now
+from lostreply.record.events import Event, trouble
+from lostreply.record.jsonio import Json, dumps
+from lostreply.record.logs import log
 from lostreply.record.platform import BINARY
 from lostreply.record.reader import (
     FAILED_MARK,
@@ -20,6 +21,8 @@ from lostreply.record.reader import (
     write_failures,
 )
 from lostreply.record.redaction import Redactor
+
+GOES_ON = "Traffic goes on without faults, and the run is inconclusive."
 
 LARGE = 2**18
 """Lines that go out together become one write, but one of this size is not copied for that."""
@@ -56,7 +59,7 @@ class Journal:
     def __init__(self, folder: Path, redactor: Redactor, cork: Cork) -> None:
         self.folder = folder
         self.failure: str | None = None
-        self.on_failure: Callable[[], None] = lambda: None
+        self.on_failure: Callable[[str], None] = lambda text: None
         self.listeners: list[Callable[[bytes, bool], None]] = []
         self._redactor = redactor
         self._cork = cork
@@ -73,17 +76,18 @@ class Journal:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._fd = os.open(self.folder / RECORD_FILE, flags, 0o666)
-            if not create:  # Its rules may have fired unrecorded.
-                self.failure = next(write_failures(self.folder), None)
+            if not create and (failure := next(write_failures(self.folder), None)):
+                self.failure = failure  # Its rules may have fired unrecorded.
+                self.on_failure(failure)
         except OSError as error:
-            self._fail(error)
+            self.fail(error)
 
     @property
     def is_empty(self) -> bool:
         return not self._seen
 
     def append(self, events: Sequence[Event]) -> None:
-        if self._fd is None:
+        if self._fd is None and not (self.failure and self.listeners):  # Metrics go on.
             return
         lines = self._lines
         idle = not lines
@@ -127,7 +131,7 @@ class Journal:
                 written += os.write(self._fd, memoryview(data)[written:])
             self._seen += written
         except OSError as error:
-            self._fail(error)
+            self.fail(error)
 
     def unseen(self) -> Iterator[StoredEvent]:
         """What other processes have appended. The caller holds the run's lock."""
@@ -151,16 +155,25 @@ class Journal:
             with contextlib.suppress(OSError):
                 os.close(fd)
 
-    def _fail(self, error: OSError) -> None:
+    def fail(self, error: OSError) -> None:
         self.failure = f"The record could not be written: {error.strerror}."
-        self.on_failure()
-        self.close()
-        with contextlib.suppress(OSError):
+        self.on_failure(self.failure)
+        self._lines.clear()
+        try:
             # An empty file needs no space, so its name carries the reason.
             code = errno.errorcode.get(error.errno or 0, "EIO")
             (self.folder / f"{FAILED_MARK}{code}").touch()
-        with contextlib.suppress(OSError):
-            print(f"lostreply: {self.failure} Traffic goes on without faults.", file=sys.stderr)
+        except OSError:
+            self._overwrite_end(trouble(now(), "record_failed", self.failure))
+        self.close()
+        log("run_troubled", f"{self.failure} {GOES_ON}", level="error", run=self.folder.name)
+
+    def _overwrite_end(self, event: Event) -> None:
+        """With no room even for a name, the record must still not pass for a whole one."""
+        line = b"\n%s\n" % dumps(event)
+        with contextlib.suppress(OSError), (self.folder / RECORD_FILE).open("r+b", 0) as file:
+            file.seek(-len(line), os.SEEK_END)
+            file.write(line)
 
 
 def _without_payload(event: StoredEvent) -> StoredEvent:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import io
 import sys
 import time
-from typing import TextIO
+from typing import IO, AnyStr, TextIO
 
+from lostreply.record import platform
 from lostreply.record.jsonio import Json, dumps
 
 _PREFIX = "lostreply: "
+
+dropped = 0
+"""How many lines standard error would not take."""
 
 
 class _JsonLines(io.TextIOBase):
@@ -32,8 +35,7 @@ class _JsonLines(io.TextIOBase):
         seconds, fraction = divmod(time.time_ns() // 10**6, 1000)
         at = f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{fraction:03}Z"
         line = dumps({"time": at, "level": level, "event": event, "message": message, **fields})
-        self._target.buffer.write(line + b"\n")
-        self._target.buffer.flush()
+        _write(self._target.buffer, line + b"\n")
 
     def fileno(self) -> int:
         return self._target.fileno()
@@ -44,11 +46,22 @@ def use_json() -> None:
 
 
 def log(event: str, message: str, *, level: str = "info", **fields: Json) -> None:
-    with contextlib.suppress(OSError):  # Nobody reading the log is no reason to stop serving.
-        if isinstance(sys.stderr, _JsonLines):
-            sys.stderr.entry(level, event, message, fields)
-        else:
-            from lostreply.record.hidden import visible
+    if isinstance(sys.stderr, _JsonLines):
+        sys.stderr.entry(level, event, message, fields)
+    else:
+        from lostreply.record.hidden import visible
 
-            sys.stderr.write(f"{_PREFIX}{visible(message, keep_lines=True)}\n")
-            sys.stderr.flush()
+        _write(sys.stderr, f"{_PREFIX}{visible(message, keep_lines=True)}\n")
+
+
+def _write(stream: IO[AnyStr] | None, line: AnyStr) -> None:
+    """A log that is closed, full or unread is no reason to stop serving, so the line is dropped."""
+    global dropped
+    try:
+        if stream is not None and not platform.would_block(stream):
+            stream.write(line)
+            stream.flush()
+            return
+    except OSError:
+        pass
+    dropped += 1

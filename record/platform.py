@@ -11,7 +11,7 @@ import stat
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 T = TypeVar("T")
 
@@ -167,6 +167,16 @@ def writer_has_closed(fd: int) -> bool:
     poller = select.poll()
     poller.register(fd, select.POLLHUP | getattr(select, "POLLRDHUP", 0))
     return bool(poller.poll(0))
+
+
+def would_block(stream: IO[Any]) -> bool:
+    """Whether a line would wait for a reader. False where that cannot be told."""
+    import select
+
+    try:
+        return not (WINDOWS or select.select([], [stream], [], 0)[1])
+    except (ValueError, TypeError):  # It has no descriptor.
+        return False
 
 
 def same_file(one: int, other: int) -> bool:

@@ -41,7 +41,7 @@ def read_events(path: Path) -> Iterator[StoredEvent]:
         with file.open("rb") as lines:
             header = parse_event(first := lines.readline())
             if header["event"] == TORN and (failures or not first):
-                header = _blank_header(file)
+                header = blank_header(file, file.stat().st_mtime_ns)
             if header["event"] != "run":
                 raise InputError("not a lostreply record: it has no opening event.", str(file))
             version = header.get("version")
@@ -64,11 +64,11 @@ def write_failures(folder: Path) -> Iterator[str]:
             yield f"The record could not be written to its end: {reason}."
 
 
-def _blank_header(file: Path) -> StoredEvent:
+def blank_header(file: Path, nanoseconds: int) -> StoredEvent:
     """A kill or a full disk came before the first line, so the scenario is not known."""
     return {
         "event": "run",
-        "at": file.stat().st_mtime_ns // 1000,
+        "at": nanoseconds // 1000,
         "version": versions.CURRENT["record"],
         "run": file.resolve().parent.name,
         "scenario": {"id": "unknown", "backend": {}},
@@ -78,7 +78,7 @@ def _blank_header(file: Path) -> StoredEvent:
         "control": False,
         "rules": [],
         "canary": "",
-        "trace_id": f"{file.stat().st_mtime_ns:032x}",
+        "trace_id": f"{nanoseconds:032x}",
         "labels": {},
     }
 

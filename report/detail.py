@@ -9,9 +9,11 @@ from pathlib import Path
 from lostreply.grading.advice import RECOVERY
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import Effect
+from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json, canonical
+from lostreply.record.switch import NO_RULES
 from lostreply.record.verdict import VERDICT_FILE, Finding, Reason, Verdict
 from lostreply.report.causes import advice_for, cause_of, leading
 from lostreply.report.fixes import Fix, fix_for, operand
@@ -50,6 +52,12 @@ class RunDetail:
             )
         survived = ", despite the fault" * bool(self.faulted) + "s" * (len(self.faulted) > 1)
         return f"The agent passed{survived}."
+
+    @property
+    def faults_off(self) -> str:
+        """Why no fault may fire now, or could at the end. Empty if that needs no saying."""
+        off = self.record.switch.why_off(now() if self.is_open else self.record.last_at)
+        return "" if off is None or off is NO_RULES else off.message
 
     @property
     def lead(self) -> Finding | Reason | None:

@@ -25,7 +25,7 @@ from lostreply.record.errors import InputError
 from lostreply.record.exploration import EXPLORATION_FILE
 from lostreply.record.jsonio import JsonObject, loads
 from lostreply.record.ledger import LEDGER_FILE
-from lostreply.record.reader import RECORD_FILE, read_events
+from lostreply.record.reader import RECORD_FILE
 from lostreply.record.verdict import VERDICT_FILE
 from lostreply.report.detail import RunDetail, detail
 from lostreply.report.pages import Links
@@ -190,7 +190,7 @@ class LiveView:
         return {
             "finish": self._finish is not None and self._can_finish(run.folder),
             "switch": self._switch_rules is not None and bool(run.record.rules),
-            "on": self._switch_rules is not None and _rules_are_on(run.folder),
+            "on": self._switch_rules is not None and not run.record.switch.why_off(now()),
         }
 
 
@@ -258,13 +258,3 @@ def _latest(folders: list[Path]) -> list[RunDetail]:
         except InputError:
             continue  # Its first line is still being written.
     return sorted(runs, key=lambda run: -run.record.at)
-
-
-def _rules_are_on(folder: Path) -> bool:
-    in_force, on = False, True
-    for event in read_events(folder):
-        if event["event"] in ("run", "rules"):
-            in_force = bool(event.get("rules")) and event.get("expires", float("inf")) > now()
-        elif event["event"] == "switch":
-            on = bool(event.get("on"))
-    return in_force and on

@@ -8,6 +8,7 @@ the environment that a client gave each backend's entry.
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -36,6 +37,7 @@ _FINISH = "finish.json"
 _LOCK = ".lock"
 _ENDING = "ending.lock"
 _TURN = "turn.lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def open_names(out: Path) -> list[str]:
@@ -78,11 +80,13 @@ class NamedRunStore:
         self._originals_read = 0
         self._hosts = False
         self._ending: BinaryIO | None = None
+        self.failure: OSError | None = None
+        """Set if there was no room to share the run. This process then serves it alone."""
         self.private = self._home
         """A folder for this run alone: the name's next run gets another."""
 
     def lock(self) -> None:
-        with contextlib.suppress(FileNotFoundError):  # The folder was deleted under us.
+        with contextlib.suppress(OSError):  # The folder was deleted under us, or its disk is full.
             self._lock = locked(self._out / _LOCK)
 
     def unlock(self) -> None:
@@ -120,7 +124,7 @@ class NamedRunStore:
 
     def join(self, fresh: Identity, scenario: JsonObject | None) -> Identity:
         """Take part in the name's open run, which becomes `fresh` if there is none."""
-        digest = _digest(scenario)
+        digest, self.failure = _digest(scenario), None
         try:
             self._out.mkdir(parents=True, exist_ok=True)
             self.lock()
@@ -145,6 +149,9 @@ class NamedRunStore:
                 self.become_host()
             return identity
         except OSError as error:
+            if error.errno in _NO_ROOM and scenario is not None:
+                self.failure, self.private = error, self._home / fresh.scratch
+                return fresh
             raise InputError(f"cannot open the run: {error.strerror}.", str(self._out)) from None
         finally:
             self.unlock()
@@ -176,7 +183,7 @@ class NamedRunStore:
     @property
     def over(self) -> bool:
         """Whether the run has been ended, even where the record had no room to say so."""
-        return not os.path.isdir(self.private)
+        return not (self.failure or os.path.isdir(self.private))
 
     def claim_ending(self) -> bool:
         """Become the one process that ends the run. The caller holds the lock."""

@@ -108,7 +108,7 @@ class Phases:
         except TimeoutError:
             if state.deferred or not state.captured:
                 text = "The final state could not be read before the process had to end."
-                problem("probe_failed", text)
+                problem("probe_cut_short", text)
             if any(backend.teardown for backend in self._scenario.backends.values()):
                 problem("teardown_failed", "Teardown was not done when the process had to end.")
         overlapped = [each.leave() for each in self._presences()]
@@ -125,7 +125,7 @@ class Phases:
             return
         from lostreply.grading import movement
 
-        if not self._recorder.journal.failure and movement.is_worth_watching(self._so_far(answer)):
+        if movement.is_worth_watching(self._so_far(answer)):
             await self._capture.watch(seconds)
             if seen := movement.still_moving(self._so_far(answer)):
                 self._recorder.problem("state_moving", seen)

@@ -29,6 +29,7 @@ from lostreply.record.errors import InputError
 from lostreply.record.journal import Cork, Watcher
 from lostreply.record.jsonio import Json, JsonObject, dumps
 from lostreply.record.redaction import Redactor, map_strings
+from lostreply.record.switch import SWITCHED_OFF, Off
 from lostreply.runs import secrets, tracing
 from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
@@ -126,7 +127,7 @@ class Run:
         self._interception: Interception | None = None
         self._on_prepared: Callable[[], None] = after._on_prepared if after else lambda: None
         self._concluding = asyncio.Lock()
-        self._switched_off: bool = after._switched_off if after else False
+        self._switched: Off | None = after._switched if after else None
         self.only_relays: bool = after.only_relays if after else scenario.only_relays
         """Whether it sends nothing of its own, and so needs no backend at its end."""
         if self._guard or self._behind_faults or not self.only_relays:
@@ -254,7 +255,7 @@ class Run:
         return self.intercepting or any(each.busy for each in self._backends.connections)
 
     def status(self) -> Status:
-        return status_of(self._recorder, self.scenario.faults, faults_on=not self._switched_off)
+        return status_of(self._recorder, self.scenario.faults, self._switched)
 
     async def start(self, only: str | None = None) -> None:
         """Start the backends. With `only`, the others start if set-up or a probe needs them."""
@@ -296,15 +297,18 @@ class Run:
         )
         state.fold([events.rules(at, self._expanded(rules))])
         with recorder:
-            recorder.open(header if self._recorded else None)
+            no_room = self._store.failure if self._store else None
+            recorder.open(header if self._recorded and not no_room else None)
+            if no_room:
+                recorder.journal.fail(no_room)
             if self._expectation is not None and not state.ready:
                 masked = secrets.fields_masked(self._expectation, recorder.redactor)
                 recorder.append(events.expectation(now(), masked))
             for backend in self._backends.values():
                 record_tools(backend, recorder)
             recorder.add_early_problems()
-            if self._switched_off and state.faults_on:
-                recorder.append(events.switch(now(), on=False))
+            if self._switched and not state.switch.switched:
+                recorder.append(events.switch(now(), self._switched))
         if state.rules:  # Those of a run that is joined may have been set since it began.
             self._take_up_rules()
         self._keep_environment()
@@ -332,12 +336,22 @@ class Run:
             self._intercept()
             self._state.step("first_rules")
 
-    def switch_faults(self, *, on: bool) -> None:
+    def switch_faults(self, *, on: bool, why: Off | None = None) -> None:
         """While they are off, the rules count no call and keep their place."""
-        self._switched_off = not on
+        self._switched = None if on else why or SWITCHED_OFF
         with self._recorder, self._announcing_tool_changes():
-            if self._state.faults_on != on:
-                self._recorder.append(events.switch(now(), on=on))
+            if self._state.switch.switched != self._switched:
+                self._recorder.append(events.switch(now(), self._switched))
+
+    def stop_recording(self, why: str) -> None:
+        """Traffic goes on, with no fault, and the run is inconclusive."""
+        self.open()
+        journal = self._recorder.journal
+        if not journal.failure:
+            with self._announcing_tool_changes():
+                self._recorder.trouble("record_failed", why)
+            journal.failure = why
+            journal.close()
 
     @contextlib.contextmanager
     def _announcing_tool_changes(self) -> Iterator[None]:

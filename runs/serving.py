@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import sys
 import time
 from collections.abc import Callable
 
 from lostreply.proxy.fronts.stdio import StdioFront
 from lostreply.record import platform
 from lostreply.record.errors import InputError
+from lostreply.record.logs import log
 from lostreply.record.reader import RECORD_FILE
 from lostreply.runs import tracing
 from lostreply.runs.run import Run
@@ -119,7 +119,7 @@ def _warn_of_rules(run: Run) -> None:
     except InputError as error:
         run.problem("unknown_tool", "environment", str(error))
         if run.store or not next(iter(run.routers.values())).connection.is_alone:
-            print(f"lostreply: {error}", file=sys.stderr)
+            log("unknown_tool", str(error), level="error")
 
 
 async def wind_up(run: Run, reason: str, began: float, stop_traffic: Callable[[], None]) -> None:

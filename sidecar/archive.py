@@ -20,6 +20,7 @@ from lostreply.sidecar.disk import size_of
 from lostreply.sidecar.refusals import Refusal
 
 RUN_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{32}")
+_UNSAVED_KEPT = 1000
 
 
 def new_id() -> str:
@@ -32,13 +33,20 @@ class Archive:
         self._out = out
         # Other runs' calls must not wait for a long record to be graded.
         self._worker = ThreadPoolExecutor(1, "lostreply-grading")
+        self._unsaved: dict[str, Verdict] = {}
+        """The latest verdicts that there was no room for."""
 
     def close(self) -> None:
         self._worker.shutdown()
 
     async def grade(self, folder: Path, write_failure: str | None) -> Verdict:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._worker, graded, folder, write_failure)
+        verdict = await loop.run_in_executor(self._worker, graded, folder, write_failure)
+        if not os.path.exists(folder / VERDICT_FILE):
+            self._unsaved[folder.name] = verdict
+            if len(self._unsaved) > _UNSAVED_KEPT:
+                del self._unsaved[next(iter(self._unsaved))]
+        return verdict
 
     async def verdict(self, run: str) -> Verdict:
         loop = asyncio.get_running_loop()
@@ -48,8 +56,9 @@ class Archive:
             return verdict
         raise Refusal("unknown_run", "There is no such run here. GET /runs lists them.")
 
-    @staticmethod
-    def _read(folder: Path) -> Verdict | None:
+    def _read(self, folder: Path) -> Verdict | None:
+        if verdict := self._unsaved.get(folder.name):
+            return verdict
         try:
             if (folder / VERDICT_FILE).exists():
                 return Verdict.load(folder)
@@ -69,6 +78,7 @@ class Archive:
     async def delete(self, run: str) -> int:
         """Says how many bytes that freed."""
         await self.verdict(run)
+        self._unsaved.pop(run, None)
         return await self.remove(self._out / run)
 
     async def remove(self, *folders: Path) -> int:

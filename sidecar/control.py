@@ -15,6 +15,7 @@ from lostreply.proxy.fronts.http.exchange import Receive, Scope, Send
 from lostreply.proxy.fronts.http.guard import Guard, Token
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject, dumps
+from lostreply.record.switch import ALL_SWITCHED_OFF, EXPIRED, NO_RULES
 from lostreply.record.verdict import Verdict
 from lostreply.sidecar import openapi
 from lostreply.sidecar.refusals import Refusal
@@ -134,7 +135,7 @@ class Control:
     async def _switch_run(self, request: Request) -> Response:
         on = Switch.of(await body_of(request)).enabled
         served = await self._runs.current(request.path_params["id"])
-        self._runs.switch_run(served, on=on)
+        self._runs.switch.switch_run(served.run, on=on)
         return _json(self._live(served, request))
 
     async def _finish(self, request: Request) -> Response:
@@ -142,14 +143,18 @@ class Control:
         return _json((await self._runs.finish(request.path_params["id"], answer)).to_json())
 
     async def _switch_state(self, request: Request) -> Response:
-        return _json({"enabled": self._runs.faults_on})
+        off = self._runs.switch.why_off()
+        if off in (None, ALL_SWITCHED_OFF):
+            return _json({"enabled": off is None})
+        return _json({"enabled": False, "faults_off": off and off._asdict()})
 
     async def _switch(self, request: Request) -> Response:
-        self._runs.switch_faults(on=Switch.of(await body_of(request)).enabled)
+        on = Switch.of(await body_of(request)).enabled
+        self._runs.switch.switch_all(None if on else ALL_SWITCHED_OFF)
         return await self._switch_state(request)
 
     async def _switch_off(self, request: Request) -> Response:
-        self._runs.switch_faults(on=False)
+        self._runs.switch.switch_all(ALL_SWITCHED_OFF)
         return await self._switch_state(request)
 
     async def _scenarios(self, request: Request) -> Response:
@@ -168,6 +173,9 @@ class Control:
             raise Refusal("unavailable", "The server is stopping.")
         if not self._runs.started.is_set():
             raise Refusal("unavailable", "The server is starting.")
+        # Traffic still flows, and a failed check would take it out of service.
+        if troubles := self._runs.switch.troubles():
+            return _json({"status": "degraded", "troubles": troubles})
         return _json({"status": "ok"})
 
     async def _metrics(self, request: Request) -> Response:
@@ -178,7 +186,7 @@ class Control:
 
     def _live(self, served: Served, request: Request) -> JsonObject:
         run, base = served.run, self._base(request)
-        status = run.status()
+        status, off = run.status(), self._runs.switch.why_off_in(run)
         urls = {name: base + path for name, path in served.paths.items()}
         return {
             "id": run.id,
@@ -192,7 +200,9 @@ class Control:
             "task": run.task and task_for_agent(run.task, claim_request=run.scenario.claim_request),
             "faults": status.rules,
             "ttl": status.seconds_left and round(status.seconds_left, 3),
-            "faults_enabled": status.faults_on,
+            "faults_enabled": off in (None, EXPIRED, NO_RULES),
+            "faults_in_force": off is None,
+            "faults_off": off and off._asdict(),
             "verdict": None,
         }
 

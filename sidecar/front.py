@@ -10,7 +10,6 @@ from lostreply.sidecar.runs import Runs, Served
 
 RUN_HEADER = b"lostreply-run"
 _RETRY = [(b"retry-after", b"5")]
-_NO_ROOM = "The server has no room left on its disk."
 
 
 class Front:
@@ -33,10 +32,9 @@ class Front:
             await refuse(send, 503, "The server is stopping.", _RETRY)
         elif scope["method"] != "POST":
             await self._gateway.route(scope, receive, send)
-        elif runs.disk.full:
-            self._note_refusal(served, runs.disk.complaint())
-            await refuse(send, 507, _NO_ROOM)
         else:
+            if runs.disk.full:
+                await runs.stop_recording(served)
             served.posts += 1
             served.touch()
             try:
@@ -63,10 +61,3 @@ class Front:
             return None
         scope["path"] = served.base + path.removeprefix("/mcp")
         return served
-
-    @staticmethod
-    def _note_refusal(served: Served, why: str) -> None:
-        """The agent is not to blame for work that we turned away."""
-        if served.is_open and not served.refused:
-            served.refused = True
-            served.run.problem("record_failed", "environment", f"A request was refused. {why}")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
 from lostreply.record.errors import InputError
 from lostreply.record.locks import locked
+from lostreply.record.switch import ALL_SWITCHED_OFF, Off
 from lostreply.runs.named import OPEN, NamedRunStore
 from lostreply.sidecar.archive import RUN_ID
 
@@ -51,11 +53,16 @@ class Home:
         return sorted(filter(RUN_ID.fullmatch, ids))
 
     @property
-    def faults_on(self) -> bool:
-        return not (self._folder / _OFF).exists()
+    def faults_off(self) -> Off | None:
+        """The file is empty, unless it says which stop condition was met."""
+        if not os.path.exists(file := self._folder / _OFF):
+            return None
+        said = file.read_text("utf-8", "replace")
+        return Off("stop_condition", said) if said else ALL_SWITCHED_OFF
 
-    def remember_faults(self, *, on: bool) -> None:
-        if on:
+    def remember_faults(self, off: Off | None) -> None:
+        if off is None:
             (self._folder / _OFF).unlink(missing_ok=True)
         else:
-            (self._folder / _OFF).touch()
+            said = off.message if off.cause == "stop_condition" else ""
+            (self._folder / _OFF).write_text(said, "utf-8")

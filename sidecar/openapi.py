@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from lostreply.record import verdict
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.release import VERSION
+from lostreply.record.switch import Cause
 from lostreply.sidecar.refusals import STATUS
 from lostreply.sidecar.requests import Finish, NewRules, NewRun, Rule, Rules, Switch
 
@@ -30,6 +31,18 @@ def _while_live(description: str) -> Any:
     return Field(default_factory=lambda: None, description=description)
 
 
+class FaultsOff(_Response):
+    """Why no fault may fire."""
+
+    cause: Cause
+    message: str
+
+
+class SwitchState(_Response):
+    enabled: bool
+    faults_off: FaultsOff = _while_live("Given if they are off, and not by a request.")
+
+
 class Run(_Response):
     """A run. A finished one has only the required keys."""
 
@@ -47,7 +60,9 @@ class Run(_Response):
     task: str = _while_live("What to ask of the agent, with any request for a claim.")
     faults: list[Rule] = _while_live("The rules in force.")
     ttl: float | None = _while_live("The seconds until they expire.")
-    faults_enabled: bool = _while_live("False while its faults are switched off.")
+    faults_enabled: bool = _while_live("False while its faults are switched off or stopped.")
+    faults_in_force: bool = _while_live("Whether they are enabled, and it has rules.")
+    faults_off: FaultsOff | None = _while_live("Why they are not in force.")
 
 
 class Runs(_Response):
@@ -66,6 +81,13 @@ class Scenarios(_Response):
 
 class Status(_Response):
     status: Literal["ok"]
+
+
+class Readiness(_Response):
+    status: Literal["ok", "degraded"] = Field(description="Either way, traffic flows.")
+    troubles: list[Literal["disk_full", "record_failed", "probe_failed"]] = _while_live(
+        "While it is degraded, what has stopped faults and grading in some or all runs."
+    )
 
 
 class Error(_Response):
@@ -140,15 +162,15 @@ def document() -> JsonObject:
     text = "Replace the run's rules. The new ones count calls from now."
     add("PUT /runs/{id}/faults", "setRules", text, Run, f"bad_rule {changing}", Rules | NewRules)
     text = "Switch this run's faults on or off. Its rules keep their place."
-    add("PATCH /runs/{id}/faults", "switchRun", text, Run, changing, Switch)
+    add("PATCH /runs/{id}/faults", "switchRun", text, Run, f"faults_off {changing}", Switch)
     text = "End the run and grade it. Asked again, it gives the same verdict."
     add("POST /runs/{id}/finish", "finishRun", text, Verdict, "unknown_run internal", Finish)
-    add("GET /faults", "getSwitch", "Say whether faults may fire.", Switch)
-    add("PUT /faults", "setSwitch", "Switch all faults on or off.", Switch, body=Switch)
-    add("DELETE /faults", "switchOff", "Switch all faults off, in later runs too.", Switch)
+    add("GET /faults", "getSwitch", "Say whether faults may fire.", SwitchState)
+    add("PUT /faults", "setSwitch", "Switch all faults on or off.", SwitchState, body=Switch)
+    add("DELETE /faults", "switchOff", "Switch all faults off, in later runs too.", SwitchState)
     add("GET /scenarios", "listScenarios", "List the scenarios that can be run.", Scenarios)
     add("GET /healthz", "health", "Say that it is alive.", Status)
-    add("GET /readyz", "readiness", "Say whether it takes traffic.", Status, "unavailable")
+    add("GET /readyz", "readiness", "Say whether it takes traffic.", Readiness, "unavailable")
     add("GET /metrics", "metrics", "Metrics, in Prometheus's text format.", str)
     add("GET /openapi.json", "describe", "Give this description.", JsonObject)
     token = {"type": "http", "scheme": "bearer", "description": "LOSTREPLY_TOKEN"}

@@ -29,6 +29,7 @@ from lostreply.sidecar.gauges import Gauges
 from lostreply.sidecar.home import Home
 from lostreply.sidecar.refusals import Refusal
 from lostreply.sidecar.settings import Settings
+from lostreply.sidecar.switch import Switches
 
 DEFAULT = "default"
 """Stands for the id of the run behind plain `/mcp`."""
@@ -44,7 +45,6 @@ class Served:
         self.posts = 0
         self.touched = time.monotonic()
         self.finishing: asyncio.Task[Verdict] | None = None
-        self.refused = False
         self.size = 0
         self.measured = 0.0
 
@@ -89,15 +89,14 @@ class Runs:
         self.isolated: dict[str, Served] = {}
         self.started = asyncio.Event()
         self.draining = False
-        self.faults_on = True
         self.metrics = metrics = Gauges()
         metrics.show("runs_open", "Open runs, the default one apart.", lambda: len(self.isolated))
         metrics.show("runs_limit", "The value of --max-runs.", lambda: settings.max_runs)
         metrics.show("disk_used_bytes", "What the --out folder holds.", lambda: self.disk.used)
         metrics.show("disk_limit_bytes", "The value of --max-disk.", lambda: settings.max_disk)
-        metrics.show("faults_enabled", "0 while all faults are off.", lambda: self.faults_on)
         self._gateway = gateway
         self._home = Home(self.out, settings.name)
+        self.switch = Switches(lambda: [s.run for s in self], self._home, self.disk, metrics)
         self._opening = 0
         self.changes = Changes()
         """Told when `working` may have changed."""
@@ -117,7 +116,6 @@ class Runs:
 
     async def start(self) -> None:
         self._home.take()
-        self.faults_on = self._home.faults_on
         self._series = await self._default_runs()
         self.default = await self._serve(lambda: self._series.run, "/mcp")
         for run_id in self._home.left_open():
@@ -168,7 +166,7 @@ class Runs:
         await start(current)
         served = Served(current, base, self._gateway.add(current().routers, base))
         served.store.become_host()
-        served.run.switch_faults(on=self.faults_on)
+        self.switch.apply_to(served.run)
         return served
 
     async def _serve_alone(self, run: Run) -> Served:
@@ -243,20 +241,13 @@ class Runs:
         text = f"run {served.run.id} has new rules: {', '.join(names) or 'none'}"
         log("rules_set", text, faults=names, ttl=ttl, **_named(served.run))
 
-    def switch_run(self, served: Served, *, on: bool) -> None:
-        served.run.open()
-        served.run.switch_faults(on=on)
-        text = f"the faults of run {served.run.id} are {'on' if on else 'off'}"
-        log("faults_switched", text, enabled=on, **_named(served.run))
-
-    def switch_faults(self, *, on: bool) -> None:
-        """For every run, and for those to come."""
-        self.faults_on = on
-        for served in self:
-            served.run.switch_faults(on=on)
-        with contextlib.suppress(OSError):  # A full disk must not keep the faults on.
-            self._home.remember_faults(on=on)
-        log("faults_switched", f"all faults are {'on' if on else 'off'}", enabled=on)
+    async def stop_recording(self, served: Served) -> None:
+        """For a request that comes while the disk is at its cap."""
+        if served is self.default:
+            with contextlib.suppress(InputError):  # The request meets it again, and reports it.
+                await self._series.advance()
+        if not served.run.ended:
+            served.run.stop_recording(f"The record was stopped. {self.disk.complaint()}")
 
     async def finish(self, run: str, answer: str | None) -> Verdict:
         """A run that is finished already keeps its verdict, whatever the answer."""
@@ -286,11 +277,11 @@ class Runs:
                 if served is not self.default:
                     self._gateway.remove(served.paths)
                     await run.close()
-            served.run.switch_faults(on=self.faults_on)  # Its own switch is not its successor's.
+            self.switch.apply_to(served.run)  # Its own switch is not its successor's.
             verdict = await self.archive.grade(folder, run.status().write_failure)
         finally:
             self.isolated.pop(folder.name, None)
-            served.finishing, served.refused = None, False
+            served.finishing = None
             self.changes.notify()
         self._resize(served, size_of(folder))
         served.size = 0

@@ -27,7 +27,7 @@ def live_view(runs: Runs) -> LiveView:
 
     async def switch(folder: Path, on: bool) -> None:
         try:
-            runs.switch_run(await runs.current(run_in(folder)), on=on)
+            runs.switch.switch_run((await runs.current(run_in(folder))).run, on=on)
         except Refusal as refusal:
             raise InputError(refusal.message) from None
 

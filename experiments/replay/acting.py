@@ -14,11 +14,12 @@ from lostreply.record.clock import CLOCK
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json
 from lostreply.record.reader import StoredEvent
+from lostreply.record.switch import switched_by
 from lostreply.runs.run import Run
 
 PROXY_PROBLEMS = (
     *("backend_failed", "setup_failed", "teardown_failed", "probe_failed", "fault_failed"),
-    *("record_failed", "message_too_large", "overlap", "call_limit"),
+    *("record_failed", "message_too_large", "overlap", "call_limit", "probe_cut_short"),
 )
 """The proxy notes these by itself. Any other came from outside, and is noted again."""
 
@@ -90,6 +91,8 @@ class _Actor:
                         expires = event.get("expires")
                         ttl = None if expires is None else (expires - self._at) / 1e6
                         run.set_rules(restored(event["rules"], self._origin.originals), ttl)
+                    case "switch":
+                        run.switch_faults(on=event["on"], why=switched_by(event))
                     case "reported":
                         run.report_outcome(self._unmasked(event["arguments"]))
                     case "turn":

@@ -25,6 +25,7 @@ from lostreply.scenario.variables import OF_THE_RUN, referenced
 _UNREPEATABLE_PROBLEMS = (
     "backend_failed",
     "probe_failed",
+    "probe_cut_short",
     "state_moving",
     "message_too_large",
     "overlap",
@@ -126,6 +127,8 @@ def _doubts(record: Record, origin: Origin, found: Difference) -> Iterator[str]:
             yield f"Call {call.number} has redacted arguments, so their hashes were sent instead."
         if (following := record.calls.get(call.number + 1)) and _overlap(call, following):
             yield f"Calls {call.number} and {following.number} overlapped. A replay takes turns."
+        if call.matched and call.faults_off:
+            yield f"The faults went off during call {call.number}. A replay takes turns."
         if any(each.finished_line is None for each in call.executions):
             yield f"The backend never answered call {call.number}."
     for calls in (change.calls for change in record.changes):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import sys
 from collections.abc import Callable, Coroutine
 from typing import Any, cast
 
@@ -18,6 +17,7 @@ from lostreply.proxy.protocol.framing import Lines, Oversized
 from lostreply.proxy.protocol.wire import Message
 from lostreply.record import platform
 from lostreply.record.errors import InputError, nearest
+from lostreply.record.logs import log
 
 _LAST_WORDS = 0.1
 """How long output may trail an exit. A grandchild can keep the pipe open for ever."""
@@ -173,7 +173,7 @@ class ChildConnection(PipeConnection):
         if self.owes_reply:
             program = os.path.basename((self.launch.backend.command or ("",))[0])
             text = f"still waiting for {program!r} to start, after {waited} s"
-            print(f"lostreply: {text}. A first start may install it.", file=sys.stderr, flush=True)
+            log("slow_start", f"{text}. A first start may install it.", level="warning")
         loop = asyncio.get_running_loop()
         loop.call_later(_NEXT_NOTICE, self._show_wait, process, waited + _NEXT_NOTICE)
 

@@ -12,6 +12,7 @@ from lostreply.record import events
 from lostreply.record.changes import applied
 from lostreply.record.events import Event
 from lostreply.record.jsonio import Json, JsonObject, canonical
+from lostreply.record.switch import FaultSwitch
 
 if TYPE_CHECKING:
     from lostreply.faults.schedule import Schedule
@@ -38,10 +39,9 @@ class RunState:
         self.deferred: dict[int, events.Defer] = {}
         self.tools: dict[tuple[str, str], JsonObject] = {}
         self.rules: list[JsonObject] = []
-        self.expires: int | None = None
-        self.faults_on = True
+        self.switch = FaultSwitch()
         self.schedule: Schedule | None = None
-        """None while no fault may fire: no rules, switched off, or it could not be recorded."""
+        """None while no fault may fire: no rules, switched off, or a trouble of our own."""
         self.has_state = False
         self.state: Json = None
         """What the probes last read."""
@@ -52,7 +52,6 @@ class RunState:
         self.past = Past(keep_writes=keep_writes)
         self._tool_changes: dict[tuple[str, str], JsonObject | None] = {}
         self._schedule: Schedule | None = None
-        self._unrecorded = False
         self._awaiting_input: dict[int, bytes] = {}
         """By call, its backend, its tool and the `requestState` that it was given."""
         self._seed = seed
@@ -82,16 +81,10 @@ class RunState:
     def executions(self, call: int) -> int:
         return self.dispatched[call]["execution"] if call in self.dispatched else 0
 
-    def expired(self, at: int) -> bool:
-        return self.expires is not None and at >= self.expires
-
     def tool_changes(self, at: int) -> dict[tuple[str, str], JsonObject | None]:
         """They last only as long as the rules that made them."""
-        lasting = self._tool_changes and self.faults_on and not self.expired(at)
+        lasting = self._tool_changes and not self.switch.why_off(at)
         return self._tool_changes if lasting else {}
-
-    def record_failed(self) -> None:
-        self._unrecorded, self.schedule = True, None
 
     def take_continued(self, backend: str, tool: str, params: JsonObject) -> events.Request | None:
         """The call that a request goes on with, if it brings input that was asked for."""
@@ -172,7 +165,7 @@ class RunState:
                 self.deferred[event["call"]] = event
             case "fault" if "version" in event["details"]:
                 self.past.frozen_at.setdefault(event["rule"], event["details"]["version"])
-            case "state":
+            case "state" if not self.switch.trouble:
                 initial = event["phase"] == "initial"
                 self.state = event["state"] if initial else applied(self.state, event["edits"])
                 self.has_state = True
@@ -193,10 +186,15 @@ class RunState:
                 self.ready = True
             case "end":
                 self.step("ended")
-            case "switch":
-                self.faults_on = event["on"]
+            case "switch" | "problem":
+                self.switch.add(event)
+                if self.switch.trouble:  # Nothing is captured from here on.
+                    self.has_state = False
+                    self.running_writes.clear()
+                    self.uncaptured_writes.clear()
             case "rules":
-                self.rules, self.expires = event["rules"], event.get("expires")
+                self.rules = event["rules"]
+                self.switch.add(event)
                 self._tool_changes = {}
                 if self.rules and self._schedule is None:
                     from lostreply.faults.schedule import Schedule
@@ -204,4 +202,4 @@ class RunState:
                     self._schedule = Schedule(self._seed)
         if self._schedule:
             self._schedule.add(event)
-        self.schedule = self._schedule if self.faults_on and not self._unrecorded else None
+        self.schedule = None if self.switch.trouble or self.switch.switched else self._schedule

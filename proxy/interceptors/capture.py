@@ -29,6 +29,8 @@ _FRESH = 0.5
 """For how many seconds the last look stands for the state just before a write."""
 _LOOK_SHARE = 10
 """A slow probe's look stands for this many times what it took, which bounds the cost of looking."""
+_TIMER_SLACK = 0.02
+"""The event loop's clock is coarse, so a time-out may come this much early."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
 
 
@@ -82,6 +84,8 @@ class CaptureInterceptor:
         self._differs = differs
         self._unread: set[str] = set()
         self._fresh_until = self._settled_at = self._reading_took = 0.0
+        self._time_lost = 0.0
+        """The seconds spent on readings that failed, since the last that did not."""
         self.probed = {
             name: each
             for name, each in backends.items()
@@ -175,7 +179,7 @@ class CaptureInterceptor:
 
     @property
     def _can_record(self) -> bool:
-        return self._state.has_state and not self._recorder.journal.failure
+        return self._state.has_state
 
     @property
     def _is_stale(self) -> bool:
@@ -190,7 +194,7 @@ class CaptureInterceptor:
                 self._record(await self._read(), set())
 
     def _record(self, read: Json, writes: set[tuple[int, int]], *, final: bool = False) -> None:
-        if read is _FAILED:
+        if read is _FAILED or not self._can_record:
             return
         with self._recorder:
             state = self._state
@@ -203,6 +207,9 @@ class CaptureInterceptor:
         self._fresh_until = time.monotonic() + max(_FRESH, self._reading_took * _LOOK_SHARE)
 
     async def _read(self) -> Json:
+        with self._recorder:
+            if self._state.switch.trouble:  # So those who queued behind a hung probe go on at once.
+                return _FAILED
         began, states, unread = time.monotonic(), {}, dict[str, str]()
         try:
             for name, backend in self.probed.items():
@@ -210,13 +217,23 @@ class CaptureInterceptor:
                 states[name] = await state_of(backend, self._earlier(name), tables)
                 unread |= {f"{name}.{each}" if name else each: tables[each] for each in tables}
         except BackendError as error:
-            self._recorder.problem("probe_failed", f"The state could not be read: {error}")
+            self._note_failure(f"The state could not be read: {error}", time.monotonic() - began)
             return _FAILED
+        self._time_lost = 0.0
         if unread.keys() - self._unread:
             self._unread.update(unread)
             self._recorder.append(events.unread(now(), unread))
         self._reading_took = time.monotonic() - began
         return self._recorder.redactor.state(states.get("", states))
+
+    def _note_failure(self, text: str, took: float) -> None:
+        """A probe that fails is tried again, until that has cost the traffic its `timeout`."""
+        self._time_lost += took
+        probes = (p for each in self.probed.values() for p in each.launch.backend.probes.values())
+        if self._time_lost + _TIMER_SLACK >= min((p.timeout for p in probes), default=math.inf):
+            self._recorder.trouble("probe_failed", text)
+        else:
+            self._recorder.problem("probe_failed", text)
 
     def _earlier(self, name: str) -> Json:
         if not self._state.has_state:

@@ -42,7 +42,7 @@ class FaultInterceptor:
 
     async def __call__(self, call: ToolCall, forward: Forward) -> Outcome:
         recorder, turn = self._recorder, call.turn
-        if turn is None or recorder.journal.failure:  # Then its reservation was not recorded.
+        if turn is None or recorder.state.switch.trouble:
             return await forward()
         backend, waiting = self._backends[call.backend], None
         reply: Reply | None = None
@@ -107,7 +107,7 @@ class _Context:
         self._recorder, self._state, self._backend = recorder, recorder.state, backend
         self._details: JsonObject = {}
         self._executed: Reply | None = None
-        self._sent = self._acting = self._stopped = False
+        self._sent = self._acting = self._stopped = self._begun = False
         self.spared: events.Ground | None = None
 
     async def apply(self, executed: Reply | None) -> Outcome:
@@ -152,9 +152,18 @@ class _Context:
         if not self._acting:
             raise _Spared
 
+    def _begin(self) -> None:
+        """Called before all that cannot be taken back. Up to here, the switch still stops it."""
+        self._act()
+        if not self._begun:
+            with self._recorder:
+                if self._state.switch.why_off(now()):
+                    raise _Spared
+            self._begun = True
+
     async def _forward(self, arguments: JsonObject | None = None) -> Reply:
         if self._sent or arguments is not None:
-            self._act()
+            self._begin()
         self._sent = True
         executed, self._executed = self._executed, None
         reply = executed if executed and arguments is None else await self._rest(arguments)
@@ -179,7 +188,7 @@ class _Context:
     def fire(self, **details: Json) -> None:
         from lostreply.faults.base import recorded_traits
 
-        self._act()
+        self._begin()
         call, fault = self._call, self._turn.fault
         call.faulted = True
         self._recorder.append(
@@ -226,10 +235,10 @@ class _Context:
         return self._state.past.success(self._call.as_call())
 
     def defer(self, *, after_calls: int | None, delay: float | None) -> None:
-        self._act()
+        self._begin()
         self._defer(self._call, after_calls, delay)
 
     def change_tool(self, name: str, definition: JsonObject | None) -> None:
-        self._act()
+        self._begin()
         self._recorder.append(events.tool_change(now(), self._backend.name, name, definition))
         self._backend.announce_tool_change()

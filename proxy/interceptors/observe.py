@@ -51,6 +51,8 @@ class ObserveInterceptor:
         state = self._state
         if not self.is_due(call) or (call.number, execution) in state.uncaptured_writes:
             return
+        if state.switch.trouble:
+            return
         # Since it was sent, and not in its own capture alone: another call's may have come first.
         changed = self._differs(call.state_before, state.state)
         shared = changed and state.changed_by != {call.number}

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from lostreply.proxy.probes import command, output
+from lostreply.proxy.probes import command, deadline, output
 from lostreply.proxy.probes.errors import ProbeError, too_slow
 from lostreply.record.calls import Reply
 from lostreply.record.jsonio import Json, JsonObject
@@ -90,7 +90,7 @@ class _Reader:
         if probe.command is not None:
             printed = await command.run(probe.command, self.folder, self.env, probe.timeout)
             return await asyncio.to_thread(output.of_command, printed)
-        return await asyncio.to_thread(self._read_store, probe, unread)
+        return await deadline.in_time(lambda: self._read_store(probe, unread), probe.timeout)
 
     def _read_store(self, probe: StateProbe, unread: dict[str, str]) -> Json:
         from lostreply.proxy.probes import files, postgres, redis, sqlite

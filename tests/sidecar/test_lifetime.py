@@ -54,7 +54,7 @@ def test_disk_use_is_capped_until_runs_are_deleted(serve, rig):
     eventually(lambda: ports.sidecar.runs.disk.full)
     refusal = ports.post("/runs")
     assert (refusal.status_code, "--max-disk" in refusal.json()["error"]) == (507, True)
-    assert victim.modern(call(1, "add", {"text": "a"})).status_code == 507
+    assert victim.use("add", {"text": "a"}) == {"id": 1, "text": "a"}
     assert ports.finish(small)["outcome"] == "inconclusive"
     assert ports.delete(f"/runs/{large}").json()["code"] == "run_open"
     ports.finish(large)
