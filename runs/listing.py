@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 import tempfile
 from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import replace
@@ -14,6 +13,7 @@ from lostreply.proxy.client import BackendError
 from lostreply.record.calls import matches
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
+from lostreply.record.logs import log
 from lostreply.runs.run import Run
 from lostreply.scenario.model import Scenario
 
@@ -79,7 +79,7 @@ def check_first_tools(
         except InputError as error:
             if not growing or rule.get("backend") not in (None, *growing):
                 raise
-            print(f"lostreply: {error} Going on, as the server may add tools.", file=sys.stderr)
+            log("unknown_tool", f"{error} Going on, as the server may add tools.", level="warning")
 
 
 def check_rule_tools(scenario: Scenario, names: Mapping[str, Collection[str]]) -> None:
