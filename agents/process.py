@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -13,8 +14,7 @@ from typing import IO, Protocol
 
 import psutil
 
-from lostreply.agents import watchdog
-from lostreply.record.platform import descendants, own_group, signal_tree
+from lostreply.record.platform import descendants, own_group, signal_tree, watch
 
 _GRACE = 2.0
 """Seconds between asking a process to end and making it."""
@@ -43,7 +43,7 @@ class Tail:
                     self._dropped += excess
 
     def text(self) -> str:
-        kept = bytes(self._kept)
+        kept = bytes(self._kept).replace(os.linesep.encode(), b"\n")
         if not self._dropped:
             return kept.decode("utf-8-sig", "replace")
         # The cut may have gone through a secret, and half of one would not be masked.
@@ -80,7 +80,7 @@ class Process:
         self._child = child = subprocess.Popen(
             argv, 0, cwd=folder, env=env, stdin=stdin, stdout=pipe, stderr=pipe, **own_group()
         )
-        watchdog.watch(child.pid)
+        self._unwatch = watch(child.pid)
         out, err = child.stdout, child.stderr
         assert out and err
         self._exited = _in_thread(child.wait)
@@ -125,7 +125,7 @@ class Process:
                 await asyncio.wait([self._exited], timeout=_GRACE)
         finally:
             signal_tree(pid, [*self._seen, *self._orphans()], force=True)
-            watchdog.forget(pid)
+            self._unwatch()
             self.close_input()
         if waiting := [each for each in (self._exited, *self._drained) if not each.done()]:
             await asyncio.wait(waiting, timeout=_GRACE)

@@ -17,10 +17,10 @@ from pathlib import Path
 from lostreply.agents.base import Assignment, Message
 from lostreply.agents.process import Output, Process, Tail
 from lostreply.agents.workspace import workspace
+from lostreply.record import platform
 from lostreply.record.errors import InputError, nearest
 from lostreply.record.jsonio import JsonObject, dumps
 from lostreply.record.ledger import checksum
-from lostreply.record.platform import WINDOWS
 
 STDERR_FILE = "agent.stderr"
 
@@ -111,17 +111,11 @@ class Launcher:
     def _start(self, values: dict[str, str], stdout: Output, listens: bool) -> Process:
         program = self._program
         env = _environment(values, self._assignment.traceparent, self.folder)
+        values = values | {"task": platform.as_argument(values["task"], program.argv[0])}
         # In one pass, so that a task which itself says "{mcp_url}" arrives as it was written.
         argv = [_PLACEHOLDER.sub(lambda found: values[found[1]], each) for each in program.argv]
-        if WINDOWS:
-            argv[0] = program.locate()
-            if argv[0].lower().endswith((".bat", ".cmd")) and "{task}" in "".join(program.argv):
-                raise InputError(
-                    "Windows runs a batch file through a shell, which would interpret the task. "
-                    "Have the agent read LOSTREPLY_TASK, or name the program behind it.",
-                    "--agent",
-                )
         try:
+            argv = list(platform.command(argv, self.folder, env))
             marker = "LOSTREPLY_MCP_CONFIG"
             return Process(argv, env, marker, stdout, self._stderr, self.folder, listens=listens)
         except (OSError, ValueError) as error:
@@ -155,7 +149,7 @@ def connect_command(url: str) -> list[str]:
 def _split(command: str) -> list[str]:
     lexer = shlex.shlex(command, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
-    if WINDOWS:
+    if platform.WINDOWS:
         lexer.escape = ""  # There a backslash separates folders.
     try:
         return list(lexer)
@@ -171,7 +165,7 @@ def _programs() -> set[str]:
 
 
 def _environment(values: dict[str, str], traceparent: str, folder: Path) -> dict[str, str]:
-    env = dict(os.environ)
+    env = os.environ | platform.UTF8_OUTPUT
     for name in ("LOSTREPLY_TOKEN", "TRACESTATE"):
         env.pop(name, None)
     if any(name.lower() in ("http_proxy", "all_proxy") for name in env):

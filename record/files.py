@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lostreply.record.errors import InputError
+from lostreply.record.platform import despite_readers
 
 WORK_PREFIX = ".agent-work-"
 """How the name starts of the temporary folder that an agent works in."""
@@ -25,7 +26,7 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
-        os.replace(draft, path)
+        despite_readers(lambda: os.replace(draft, path))
     finally:
         draft.unlink(missing_ok=True)
 

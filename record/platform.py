@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import io
 import os
 import signal
 import stat
 import sys
-from collections.abc import Callable, Coroutine
+import time
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -17,6 +19,10 @@ T = TypeVar("T")
 
 WINDOWS = sys.platform == "win32"
 BINARY = getattr(os, "O_BINARY", 0)
+UTF8_OUTPUT = {"PYTHONIOENCODING": "utf-8"} if WINDOWS else {}
+"""Variables for a command whose output we read. On Windows, Python writes pipes in a code page."""
+
+_CREATE_SUSPENDED = 4
 
 
 def run_async(main: Coroutine[Any, Any, T]) -> T:
@@ -104,12 +110,26 @@ def allow_open_files(count: int) -> None:
 
 
 def own_group() -> dict[str, Any]:
-    """Arguments for starting a process so that `signal_tree` reaches all that it starts."""
+    """Arguments for starting a process so that `signal_tree` reaches all that it starts.
+
+    `watch` must follow: on Windows the process waits for that.
+    """
     if sys.platform == "win32":
         import subprocess
 
-        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | _CREATE_SUSPENDED}
     return {"start_new_session": True}
+
+
+def watch(pid: int) -> Callable[[], None]:
+    """Have a process in its `own_group` end if we are killed. The result calls that off."""
+    if sys.platform == "win32":
+        from lostreply.record import windows_jobs as watcher
+    else:
+        from lostreply.record import watchdog as watcher
+
+    watcher.watch(pid)
+    return functools.partial(watcher.forget, pid)
 
 
 def descendants(pid: int) -> list[Any]:
@@ -127,8 +147,9 @@ def signal_tree(pid: int, known: list[Any], *, force: bool) -> None:
     import psutil
 
     if sys.platform == "win32":
-        with contextlib.suppress(psutil.Error):
-            known = [*known, psutil.Process(pid)]
+        from lostreply.record import windows_jobs
+
+        windows_jobs.terminate(pid)
     else:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL if force else signal.SIGTERM)
@@ -143,13 +164,41 @@ def is_alive(pid: int) -> bool:
     return psutil.pid_exists(pid)
 
 
-def executable(name: str, path: str | None) -> str:
-    """Windows finds `npx.cmd` for `npx` only through a search of our own."""
+def command(argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> Sequence[str]:
+    """What to start for `argv`. Raises `ValueError` if its arguments would not arrive whole."""
     if sys.platform == "win32":
-        import shutil
+        from lostreply.record.windows_commands import resolved
 
-        return shutil.which(name, path=path) or name
-    return name
+        return resolved(argv, folder, env)
+    return argv
+
+
+def as_argument(text: str, program: str) -> str:
+    """Prose, in the nearest form that `program` can be given on its command line."""
+    if sys.platform == "win32":
+        from lostreply.record.windows_commands import is_npm
+
+        if is_npm(program):
+            return " ".join(text.splitlines())
+    return text
+
+
+def speak_utf8() -> None:
+    """On Windows a redirected stream has a code page, which cannot hold most characters."""
+    if WINDOWS:
+        for stream in (sys.stdin, sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)
+
+
+def despite_readers(change: Callable[[], object]) -> None:
+    """Replace or remove a file. Windows refuses for as long as another process is reading it."""
+    for _ in range(200 if WINDOWS else 0):
+        with contextlib.suppress(PermissionError):
+            change()
+            return
+        time.sleep(0.01)
+    change()
 
 
 def can_poll(fd: int) -> bool:

@@ -35,6 +35,7 @@ _POINTER = "run.json"
 _ORIGINALS = "originals.jsonl"
 _FINISH = "finish.json"
 _LOCK = ".lock"
+_LIVE = "live"
 _ENDING = "ending.lock"
 _TURN = "turn.lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -144,6 +145,7 @@ class NamedRunStore:
             identity = Identity(**pointer["identity"])
             self.private, self._originals_read = self._home / identity.scratch, 0
             self.private.mkdir(exist_ok=True)
+            (self.private / _LIVE).touch()
             (self._home / f"{self._member}.member").touch()
             if self._hosts:
                 self.become_host()
@@ -168,6 +170,8 @@ class NamedRunStore:
                 (self._home / f"{self._member}.{kind}").unlink(missing_ok=True)
             if (pointer := self._pointer()) and not self.record() and not self._members():
                 self._discard(pointer)
+            elif not os.path.exists(self._home / _POINTER):
+                self._remove()
         finally:
             self.unlock()
 
@@ -183,7 +187,7 @@ class NamedRunStore:
     @property
     def over(self) -> bool:
         """Whether the run has been ended, even where the record had no room to say so."""
-        return not (self.failure or os.path.isdir(self.private))
+        return not (self.failure or os.path.exists(self.private / _LIVE))
 
     def claim_ending(self) -> bool:
         """Become the one process that ends the run. The caller holds the lock."""
@@ -207,7 +211,8 @@ class NamedRunStore:
         return not free
 
     def _remove(self) -> None:
-        (self._home / _POINTER).unlink(missing_ok=True)
+        """On Windows a database stays while any process has it open. The last to leave takes it."""
+        platform.despite_readers(lambda: (self._home / _POINTER).unlink(missing_ok=True))
         shutil.rmtree(self._home, ignore_errors=True)
         remove_if_empty(self._home.parent)
 

@@ -9,6 +9,7 @@ import sys
 import click
 
 from lostreply.record.errors import InputError, unknown
+from lostreply.record.platform import speak_utf8
 from lostreply.record.release import VERSION
 
 _COMMANDS = "lostreply.cli.commands"
@@ -61,6 +62,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    speak_utf8()
     if "_LOSTREPLY_COMPLETE" in os.environ:
         importlib.import_module("lostreply.cli.completion")  # It registers its class for bash.
     try:

@@ -6,9 +6,10 @@ it begins, which is how the one that ends knows that it was not the first.
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +33,7 @@ from lostreply.scenario.model import Scenario
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
+_LOOK_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -173,9 +175,23 @@ def _on_worker(opaque: _Opaque[_TrialSpec]) -> dict[str, bytes]:
             labels=trial_spec.labels | rerun,
             allow_shared=trial_spec.allow_shared,
         )
-        folder = Path(out, run_async(trial).run)
+        folder = Path(out, run_async(_while_wanted(trial)).run)
         kept = (each for each in folder.iterdir() if not each.name.startswith("."))
         return {each.name: each.read_bytes() for each in kept if each.is_file()}
+
+
+async def _while_wanted(trial: Coroutine[Any, Any, Verdict]) -> Verdict:
+    """Dask cannot stop a task's thread. It marks the task once its campaign has let go or died."""
+    worker = _distributed().get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    running = asyncio.create_task(trial)
+    while not (await asyncio.wait([running], timeout=_LOOK_SECONDS))[0]:
+        if task.state == "cancelled":
+            running.cancel()
+            await asyncio.wait([running])
+    if running.cancelled():
+        raise InputError("the campaign was stopped.", "--dask")
+    return running.result()
 
 
 def _distributed() -> Any:

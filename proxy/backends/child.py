@@ -38,6 +38,7 @@ class _Process(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.SubprocessTransport, transport)
+        self._unwatch = platform.watch(self.transport.get_pid())
         self.stdin = cast(asyncio.WriteTransport, self.transport.get_pipe_transport(0))
         self.stdout = cast(asyncio.ReadTransport, self.transport.get_pipe_transport(1))
 
@@ -108,6 +109,7 @@ class _Process(asyncio.SubprocessProtocol):
                 await self._exits(patience * 0.4)
         finally:
             platform.signal_tree(pid, family, force=True)
+            self._unwatch()
         await self._exits(1)
         self.transport.close()
         return by_itself
@@ -152,8 +154,7 @@ class ChildConnection(PipeConnection):
         try:
             _, process = await asyncio.get_running_loop().subprocess_exec(
                 lambda: _Process(self),
-                platform.executable(program, env.get("PATH")),
-                *arguments,
+                *platform.command([program, *arguments], self.launch.folder, env),
                 stderr=None,
                 cwd=self.launch.folder,
                 env=env,

@@ -23,13 +23,12 @@ async def run(
     """`key` is where the scenario has the command."""
     try:
         process = await asyncio.create_subprocess_exec(
-            platform.executable(argv[0], env.get("PATH")),
-            *argv[1:],
+            *platform.command(argv, folder, env),
             stdin=DEVNULL,
             stdout=PIPE,
             stderr=PIPE,
             cwd=folder,
-            env=env,
+            env={**env, **platform.UTF8_OUTPUT},
             **platform.own_group(),
         )
     except (OSError, ValueError) as error:
@@ -37,7 +36,7 @@ async def run(
             f"cannot start the {key} command {argv[0]!r}: {getattr(error, 'strerror', error)}. "
             "Check its path, and that it can be executed."
         ) from None
-    finished = False
+    finished, unwatch = False, platform.watch(process.pid)
     try:
         printed, complaint = await asyncio.wait_for(process.communicate(), timeout)
         finished = True
@@ -49,6 +48,8 @@ async def run(
     finally:
         if not finished:
             platform.signal_tree(process.pid, platform.descendants(process.pid), force=True)
+        unwatch()  # What a finished set-up command leaves running, it means to.
+        if not finished:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(process.communicate(), 5)
     if process.returncode:

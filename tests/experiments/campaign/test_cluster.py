@@ -12,7 +12,7 @@ import pytest
 
 from lostreply.record.campaign import counted_runs, find_campaigns, verify
 from lostreply.record.history import Record
-from tests.support.campaigns import gone, outside, results, wait_until
+from tests.support.campaigns import LOSTREPLY, gone, outside, results, wait_until
 from tests.support.components import scratch_env
 
 pytestmark = pytest.mark.real
@@ -47,6 +47,21 @@ def cluster(tmp_path):
         for name in ("one", "two"):
             wait_until(lambda log=tmp_path / name / "log": b"Registered to" in log.read_bytes())
         yield address, scheduler, {worker.pid: worker for worker in workers}
+
+
+def test_a_campaign_that_is_stopped_stops_its_runs_on_the_workers(cluster, tmp_path):
+    address, _, _ = cluster
+    for number in (signal.SIGINT, signal.SIGKILL):
+        folder = tmp_path / number.name
+        folder.mkdir()
+        (folder / "hang-1").touch()
+        agent = ("--agent", outside(f"tally={folder}"), "--max-seconds", "600")
+        command = [*LOSTREPLY, "run", "booking/control", *agent, "--dask", address]
+        with subprocess.Popen(command, cwd=folder) as campaign:
+            wait_until((folder / "hanging").exists)
+            campaign.send_signal(number)
+        pid, _ = (folder / "start-1").read_text().split()
+        wait_until(lambda pid=pid: gone(pid), 60)  # By itself it would sleep for twice as long.
 
 
 def test_a_lost_worker_costs_only_its_run_in_flight(cli, cluster, tmp_path):

@@ -106,6 +106,7 @@ async def test_a_command_that_gives_no_state(read, command, message):
 
 
 async def test_a_command_that_hangs_is_ended(read):
+    await read(command=python("print('{}')"))  # The first command also starts the watchdog.
     before = set(psutil.Process().children())
     with pytest.raises(ProbeError, match="did not end"):
         await read(command=python("import time; time.sleep(600)"), timeout=0.1)
