@@ -2,7 +2,7 @@
 
     python bench/explore.py [--seeds N] [FLAW...]
 
-It prints the table in docs/how-to/explore.md. The figures count runs, whatever the machine.
+It prints the table in docs/explanation/search.md. The figures count runs, whatever the machine.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Each fault on the bundled worlds, with and without the guard, as in docs/how-to/guard.md.
+"""Each fault on the bundled worlds, guarded and not, for docs/explanation/guard-results.md.
 
 make guard-table
 

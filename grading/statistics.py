@@ -1,4 +1,4 @@
-"""Figures over many verdicts. docs/reference/grading.md defines each.
+"""Figures over many verdicts. docs/reference/statistics.md defines each.
 
     statistics = Statistics()
     for verdict in verdicts:

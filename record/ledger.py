@@ -1,4 +1,4 @@
-"""A campaign's ledger: JSON Lines, only ever appended to. See docs/how-to/campaigns.md.
+"""A campaign's ledger: JSON Lines, only appended to. See docs/reference/campaign-files.md.
 
 A run counts once, and only once, the ledger has its `finish` entry. That entry carries the
 checksums of the run's files, so a crash at any point leaves a campaign that can be verified.

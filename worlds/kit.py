@@ -1,4 +1,4 @@
-"""Everything that the author of a world needs. See docs/reference/worlds.md."""
+"""Everything that the author of a world needs. See docs/how-to/write-a-world.md."""
 
 from lostreply.worlds.database import Database, Row
 from lostreply.worlds.errors import (

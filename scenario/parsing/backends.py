@@ -222,7 +222,7 @@ class Backend(Comparison):
         "Globs for tools that change nothing. Without this or `readOnlyHint`, a tool may write."
     )
     tools: ByName[DeclaredTool] = optional(
-        "By name or glob, [what each tool does](grading.md#what-a-call-did). It outranks "
+        "By name or glob, [what each tool does](expect.md#what-a-call-did). It outranks "
         "annotations."
     )
     error_when: Jmespath = optional(

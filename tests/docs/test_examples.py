@@ -77,7 +77,7 @@ def test_the_first_scenario_grades_a_server(reader, cli):
 
 
 def test_the_world_and_its_scenario_tell_the_two_scripts_apart(reader):
-    page = BY_NAME["worlds.md"]
+    page = BY_NAME["write-a-world.md"]
     for block in page.blocks("python", "yaml"):
         Path(re.search(r"Save this .*as `(.+)`", block.lead)[1]).write_text(block.text, "utf-8")
     [line] = (each for each in page.mentions() if "lend.yaml" in each.words)

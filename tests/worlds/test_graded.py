@@ -201,7 +201,7 @@ async def test_the_hardest_ops_tasks_punish_the_trap_and_can_be_done_under_a_fau
 async def test_the_world_in_the_docs_works_as_they_say(tmp_path, monkeypatch):
     WORLDS.all()
     monkeypatch.setattr(WORLDS, "_entries", dict(WORLDS._entries))
-    page = (ROOT / "docs/reference/worlds.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/how-to/write-a-world.md").read_text(encoding="utf-8")
     for language, file in (("python", "library.py"), ("yaml", "lend.yaml")):
         text = re.search(rf"```{language}\n(.*?)```", page, re.DOTALL)[1]
         assert text.count("\n") <= 40
@@ -211,5 +211,6 @@ async def test_the_world_in_the_docs_works_as_they_say(tmp_path, monkeypatch):
         await run_trial(scenario, builtin("builtin:naive"), tmp_path)
     )
     assert (await run_trial(scenario, builtin("builtin:careful"), tmp_path)).outcome == "pass"
+    page = (ROOT / "docs/reference/worlds.md").read_text(encoding="utf-8")
     assert f"{len(WORLDS.get('ops').tools)} tools" in page
     assert all(f"`{name}`" in page for name in ids("booking") + ids("backoffice"))

@@ -1,4 +1,4 @@
-"""What docs/how-to/check.md says that `check` found on the reference servers."""
+"""What docs/explanation/check-results.md says that `check` found on the reference servers."""
 
 import json
 import re
@@ -46,7 +46,7 @@ def test_the_docs_have_what_it_finds(server, tmp_path):
     done = subprocess.run(argv, cwd=tmp_path, env=scratch_env(tmp_path), stdout=subprocess.PIPE)
     result = json.loads(done.stdout)
     assert (result["findings"], done.returncode) == ([], 0)
-    page = (ROOT / "docs/how-to/check.md").read_text("utf-8")
+    page = (ROOT / "docs/explanation/check-results.md").read_text("utf-8")
     [row] = re.findall(rf"(?m)^\| {server} \|(.*)\|$", page)
     columns = ("same_state", "refused", "duplicates", "untried")
     documented = {
