@@ -150,7 +150,7 @@ class StateAnalysis:
 
 def differs(scenario: Scenario, before: Json, after: Json) -> bool:
     """Whether two states of a run that is still open differ in a way that grading will count."""
-    if before == after:
+    if before is after or before == after:
         return False
     layout = Layout()
     if scenario.ignore or scenario.ordered or scenario.unordered:

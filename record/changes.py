@@ -6,9 +6,16 @@ These know nothing of keys or collections; what a change means is for grading to
 
 from __future__ import annotations
 
-from lostreply.record.jsonio import Json, canonical
+from collections.abc import Iterator
+from itertools import filterfalse, repeat
+from operator import is_
+
+from lostreply.record.jsonio import Json, JsonObject, canonical, dumps
 
 Edit = list[Json]
+
+_BLOCK = 256
+_ABSENT = object()
 
 
 def difference(old: Json, new: Json) -> list[Edit]:
@@ -19,38 +26,77 @@ def difference(old: Json, new: Json) -> list[Edit]:
 
 
 def _compare(old: Json, new: Json, path: list[Json], edits: list[Edit]) -> None:
-    # `==` alone takes true for 1.
-    if old is new or (old == new and canonical(old) == canonical(new)):
+    if old is new:
         return
     if isinstance(old, dict) and isinstance(new, dict):
-        edits.extend(["remove", [*path, key]] for key in old if key not in new)
-        for key, value in new.items():
+        edits.extend(["remove", [*path, key]] for key in filterfalse(new.__contains__, old))
+        for key in _may_differ(old, new) if len(new) > _BLOCK else new:
             if key in old:
-                _compare(old[key], value, [*path, key], edits)
+                _compare(old[key], new[key], [*path, key], edits)
             else:
-                edits.append(["set", [*path, key], value])
+                edits.append(["set", [*path, key], new[key]])
     elif isinstance(old, list) and isinstance(new, list):
         _compare_lists(old, new, path, edits)
-    else:
+    elif old != new or canonical(old) != canonical(new):  # `==` alone takes true for 1.
         edits.append(["set", path, new])
 
 
+def _may_differ(old: JsonObject, new: JsonObject) -> Iterator[str]:
+    """The keys of `new`, without those in the blocks that are as they were."""
+    keys, values = list(new), list(new.values())
+    for at in range(0, len(keys), _BLOCK):
+        block, now = keys[at : at + _BLOCK], values[at : at + _BLOCK]
+        was = list(map(old.get, block, repeat(_ABSENT)))
+        if was != now or not _spelt_alike(was, now):
+            yield from block
+
+
+def _spelt_alike(one: list[Json], other: list[Json]) -> bool:
+    return len(one) == len(other) and (all(map(is_, one, other)) or dumps(one) == dumps(other))
+
+
 def _compare_lists(old: list[Json], new: list[Json], path: list[Json], edits: list[Edit]) -> None:
-    """One pass over both lists. Each edit's index counts in the list as edited so far."""
-    before = [canonical(item) for item in old]
-    after = [canonical(item) for item in new]
-    last_before = {item: index for index, item in enumerate(before)}
-    last_after = {item: index for index, item in enumerate(after)}
+    """Skips the blocks that are as they were, and looks at single items only around a change."""
     i = j = 0
+    width = _BLOCK
     while i < len(old) or j < len(new):
-        if i < len(old) and j < len(new) and before[i] == after[j]:
+        if _spelt_alike(old[i : i + _BLOCK], new[j : j + _BLOCK]):
+            reached = min(i + _BLOCK, len(old)), min(j + _BLOCK, len(new))
+        else:
+            reached = _compare_items(old, new, i, j, width, path, edits)
+        width = width * 4 if reached == (i, j) else _BLOCK
+        i, j = reached
+
+
+def _compare_items(
+    old: list[Json],
+    new: list[Json],
+    i: int,
+    j: int,
+    width: int,
+    path: list[Json],
+    edits: list[Edit],
+) -> tuple[int, int]:
+    """One pass over `width` items of both lists, up to the first change that may go on past them.
+
+    Gives the places that it reached. Each edit's index counts in the list as edited so far.
+    """
+    before = dict(enumerate(map(canonical, old[i : i + width]), i))
+    after = dict(enumerate(map(canonical, new[j : j + width]), j))
+    last_before = {item: index for index, item in before.items()}
+    last_after = {item: index for index, item in after.items()}
+    old_end, new_end = i + len(before), j + len(after)
+    while i < old_end or j < new_end:
+        if i < old_end and j < new_end and before[i] == after[j]:
             i, j = i + 1, j + 1
             continue
         gone, come = i, j
-        while gone < len(old) and last_after.get(before[gone], -1) < j:
+        while gone < old_end and last_after.get(before[gone], -1) < j:
             gone += 1
-        while come < len(new) and last_before.get(after[come], -1) < i:
+        while come < new_end and last_before.get(after[come], -1) < i:
             come += 1
+        if gone == old_end < len(old) or come == new_end < len(new):
+            break
         if (gone, come) == (i, j):  # An item moved: drop it here, and it is added where it went.
             gone += 1
         if gone - i == come - j:
@@ -59,6 +105,7 @@ def _compare_lists(old: list[Json], new: list[Json], path: list[Json], edits: li
         else:
             edits.append(["splice", path, j, j + gone - i, new[j:come]])
         i, j = gone, come
+    return i, j
 
 
 def applied(value: Json, edits: list[Edit]) -> Json:

@@ -71,7 +71,8 @@ def dumps(value: Json) -> bytes:
 def canonical(value: Json) -> bytes:
     """Bytes that are equal when the values are, whatever their key order."""
     try:
-        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+        # Copied, as these are kept by the thousand and each of orjson's holds a 4 KB buffer.
+        return bytes(memoryview(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)))
     except TypeError:
         with room_to_nest():
             return json.dumps(value, separators=(",", ":"), sort_keys=True).encode()

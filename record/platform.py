@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 WINDOWS = sys.platform == "win32"
 BINARY = getattr(os, "O_BINARY", 0)
+HAS_CHANGE_TIME = not WINDOWS
+"""Whether `st_ctime` moves with every write to a file. On Windows it is when the file was made."""
 UTF8_OUTPUT = {"PYTHONIOENCODING": "utf-8"} if WINDOWS else {}
 """Variables for a command whose output we read. On Windows, Python writes pipes in a code page."""
 
@@ -95,6 +97,15 @@ def reuse_freed_memory() -> None:
             mallopt = ctypes.CDLL(None).mallopt
             mallopt(mmap_threshold, 32 * 2**20)
             mallopt(trim_threshold, 64 * 2**20)
+
+
+def is_open_here(file: os.stat_result) -> bool:
+    """Whether this process has the file open. On POSIX, to close it once more drops its locks."""
+    for descriptor in os.listdir("/dev/fd"):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(int(descriptor)), file):
+                return True
+    return False
 
 
 def allow_open_files(count: int) -> None:

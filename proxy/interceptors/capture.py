@@ -23,6 +23,7 @@ from lostreply.record.jsonio import Json, JsonObject
 
 if TYPE_CHECKING:
     from lostreply.faults.base import Outcome
+    from lostreply.proxy.probes.memory import Reading
 
 _FAILED = object()
 _FRESH = 0.5
@@ -35,7 +36,10 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
 
 
 async def state_of(
-    backend: RunningBackend, earlier: Json = None, unread: dict[str, str] | None = None
+    backend: RunningBackend,
+    earlier: Json = None,
+    unread: dict[str, str] | None = None,
+    last: Reading | None = None,
 ) -> Json:
     """One backend's state. Raises BackendError."""
     launch = backend.launch
@@ -47,6 +51,8 @@ async def state_of(
     except InputError as error:
         raise BackendError(str(error)) from None
     if probe is None:
+        if last:
+            last.forget()
         return backend.connection.state()
     from lostreply.proxy.probes import ProbeError, read_state
 
@@ -66,6 +72,7 @@ async def state_of(
             read_resource=read_resource,
             earlier=earlier,
             unread=unread,
+            last=last,
         )
     except ProbeError as error:
         raise BackendError(str(error)) from None
@@ -83,6 +90,8 @@ class CaptureInterceptor:
         self._lock = asyncio.Lock()
         self._differs = differs
         self._unread: set[str] = set()
+        self._last: Reading | None = None
+        """Its `state` is what `_read` gave last, or the record's copy of that."""
         self._fresh_until = self._settled_at = self._reading_took = 0.0
         self._time_lost = 0.0
         """The seconds spent on readings that failed, since the last that did not."""
@@ -160,6 +169,7 @@ class CaptureInterceptor:
         if wait > 0:
             await asyncio.sleep(min(wait, patience))
         async with self.turn():
+            self._last = None  # The verdict rests on this one, so all of it is read.
             self._record(await self._read(), set(), final=True)
         if wait > patience:
             text = "The process had to end before `settle` had passed for the last write."
@@ -201,6 +211,8 @@ class CaptureInterceptor:
             writes = writes | state.running_writes | state.uncaptured_writes
             if (edits := difference(state.state, read)) or writes or final:
                 self._recorder.append(events.later_state(now(), edits, writes, final=final))
+            if self._last:
+                self._last.state = state.state
         self._note_look()
 
     def _note_look(self) -> None:
@@ -210,11 +222,16 @@ class CaptureInterceptor:
         with self._recorder:
             if self._state.switch.trouble:  # So those who queued behind a hung probe go on at once.
                 return _FAILED
+        from lostreply.proxy.probes.memory import Reading
+
         began, states, unread = time.monotonic(), {}, dict[str, str]()
+        # It is put back only on success: a reading that was given up may still be changing it.
+        last, self._last = self._last or Reading(), None
+        total = last.total
         try:
             for name, backend in self.probed.items():
                 tables: dict[str, str] = {}
-                states[name] = await state_of(backend, self._earlier(name), tables)
+                states[name] = await state_of(backend, self._earlier(name), tables, last.part(name))
                 unread |= {f"{name}.{each}" if name else each: tables[each] for each in tables}
         except BackendError as error:
             self._note_failure(f"The state could not be read: {error}", time.monotonic() - began)
@@ -224,7 +241,10 @@ class CaptureInterceptor:
             self._unread.update(unread)
             self._recorder.append(events.unread(now(), unread))
         self._reading_took = time.monotonic() - began
-        return self._recorder.redactor.state(states.get("", states))
+        if last.total != total:
+            last.state = self._recorder.redactor.state(states.get("", states))
+        self._last = last
+        return last.state
 
     def _note_failure(self, text: str, took: float) -> None:
         """A probe that fails is tried again, until that has cost the traffic its `timeout`."""

@@ -7,43 +7,59 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterator
+from itertools import filterfalse
 from pathlib import Path
 
+from lostreply.proxy.probes import stamps
 from lostreply.proxy.probes.errors import ProbeError
+from lostreply.proxy.probes.memory import Reading
 from lostreply.record.files import WORK_PREFIX
 from lostreply.record.jsonio import JsonObject
 
 _LARGEST_TEXT = 1_000_000
 
 
-def read(folder: Path) -> JsonObject:
-    rows = []
+def read(folder: Path, last: Reading) -> JsonObject:
+    """A file whose stamp is as at the `last` reading is not opened, and keeps its row."""
+    known, settled = last.files, stamps.settled_before()
+    found: dict[str, tuple[stamps.Stamp | None, JsonObject]] = {}
     try:
-        for path in _walk(folder) if folder.is_dir() else [folder]:
-            name = folder.name if path == folder else path.relative_to(folder).as_posix()
-            # A server's temporary file may be gone by now.
-            with contextlib.suppress(FileNotFoundError):
-                if content := _content(path):
-                    rows.append({"path": name, **content})
+        for name, file in _walk(folder) if folder.is_dir() else [(folder.name, folder)]:
+            try:
+                status = file.stat(follow_symlinks=False)
+                if (was := known.get(name)) and was[0] == stamps.of(status):
+                    found[name] = was
+                elif content := _content(Path(file), status):
+                    found[name] = stamps.if_sure(status, settled), {"path": name, **content}
+            except FileNotFoundError:
+                continue  # A server's temporary file may be gone by now.
     except OSError as error:
         raise ProbeError(f"cannot read {error.filename}: {error.strerror}.") from None
-    return {"files": sorted(rows, key=lambda row: row["path"])}
+    if last.state is None or found != known:
+        if found.keys() != known.keys():
+            # Nearly in order already, which sorts far quicker than the order of a directory.
+            kept = filter(found.__contains__, last.names)
+            last.names = sorted([*kept, *filterfalse(known.__contains__, found)])
+        last.forget()
+        last.files, last.state = found, {"files": [found[name][1] for name in last.names]}
+    state: JsonObject = last.state
+    return state
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    pending = [folder]
+def _walk(folder: Path) -> Iterator[tuple[str, os.DirEntry[str] | Path]]:
+    pending = [("", str(folder))]
     while pending:
-        with contextlib.suppress(FileNotFoundError), os.scandir(pending.pop()) as entries:
+        prefix, path = pending.pop()
+        with contextlib.suppress(FileNotFoundError), os.scandir(path) as entries:
             for entry in entries:
                 if not entry.is_dir(follow_symlinks=False):
-                    yield Path(entry.path)
+                    yield prefix + entry.name, entry
                 elif not entry.name.startswith(WORK_PREFIX):
-                    pending.append(Path(entry.path))
+                    pending.append((f"{prefix}{entry.name}/", entry.path))
 
 
-def _content(path: Path) -> JsonObject | None:
+def _content(path: Path, status: os.stat_result) -> JsonObject | None:
     """Links are not followed, and pipes and devices are not opened."""
-    status = path.lstat()
     if stat.S_ISLNK(status.st_mode):
         return {"link": os.readlink(path)}
     if not stat.S_ISREG(status.st_mode):

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 _SCHEME = re.compile(r"postgres(?:ql)?(?:\+\w+)?://")
 _WHOLE_TABLE = re.compile(r'SELECT \* FROM ((?:"[^"]*"\.?)+)')
-_MANY_DIGITS = re.compile(r"[\d.]{17}")
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789.", b"0000000000")
+_BATCH = 256
 
 # A search_path in the URL is how one run is kept from the next, so it also bounds the state.
 _TABLES = """
@@ -116,10 +117,18 @@ def _rows(database: Connection, query: str) -> list[Json]:
     # The server writes the JSON, as it knows every type. Asking for binary results also makes it
     # refuse a second statement.
     wrapped = f"SELECT to_json(t.*)::text FROM ({query.strip().rstrip(';')}\n) AS t"
-    return [
-        _EXACT.decode(row) if _MANY_DIGITS.search(row) else loads(row)
-        for (row,) in database.execute(wrapped, binary=True).fetchall()
-    ]
+    cursor = database.execute(wrapped, binary=True)
+    rows: list[Json] = []
+    while batch := [row for (row,) in cursor.fetchmany(_BATCH)]:
+        if _has_many_digits(together := f"[{','.join(batch)}]"):
+            rows += (_EXACT.decode(row) if _has_many_digits(row) else loads(row) for row in batch)
+        else:
+            rows += loads(together)
+    return rows
+
+
+def _has_many_digits(text: str) -> bool:
+    return b"0" * 17 in text.encode().translate(_DIGITS_TO_ZERO)
 
 
 def _number(digits: str) -> float | str:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from lostreply.proxy.probes import command, deadline, output
 from lostreply.proxy.probes.errors import ProbeError, too_slow
+from lostreply.proxy.probes.memory import Reading
 from lostreply.record.calls import Reply
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.scenario.model import StateProbe
@@ -28,14 +29,16 @@ async def read_state(
     read_resource: ReadResource | None = None,
     earlier: Json = None,
     unread: dict[str, str] | None = None,
+    last: Reading | None = None,
 ) -> Json:
     """The state now. `probe` has its variables expanded, and `env` is added to this process's.
 
     One line of JSON Lines cannot be told from a lone object, except by the `earlier` state.
-    `unread` gains the tables that were left out, each with the reason.
+    `unread` gains the tables that were left out, each with the reason. With the `last` reading,
+    which is brought up to date, an SQLite file or a folder is read only as far as it has changed.
     """
     reader = _Reader(folder, command.environment(env), call, read_resource)
-    return await reader.state(probe, earlier, {} if unread is None else unread)
+    return await reader.state(probe, earlier, {} if unread is None else unread, last or Reading())
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,22 @@ class _Reader:
     call: CallTool
     read_resource: ReadResource | None
 
-    async def state(self, probe: StateProbe, earlier: Json, unread: dict[str, str]) -> Json:
+    async def state(
+        self, probe: StateProbe, earlier: Json, unread: dict[str, str], last: Reading
+    ) -> Json:
         if probe.probes:
-            return await self._several(probe.probes, earlier or {}, unread)
+            return await self._several(probe.probes, earlier or {}, unread, last)
         try:
-            state = await self._read(probe, unread)
+            count, state = last.count, await self._read(probe, unread, last)
+            if state is None or state is not last.state:
+                last.forget()
+            elif last.count == count and last.selected is not None:
+                return last.selected
             if lost := [name for name in unread if isinstance(earlier, dict) and name in earlier]:
                 raise ProbeError(f"{lost[0]!r} can no longer be read: {unread[lost[0]]}.")
             if probe.select:
                 state = await asyncio.to_thread(_selected_as_before, state, probe.select, earlier)
+                last.selected = None if last.state is None else _in_shape(state, earlier)
             return _in_shape(state, earlier)
         except ProbeError as error:
             tokens = {
@@ -63,19 +73,25 @@ class _Reader:
             raise error.shown({**self.env, **tokens}, settings) from None
 
     async def _several(
-        self, probes: Mapping[str, StateProbe], earlier: JsonObject, unread: dict[str, str]
+        self,
+        probes: Mapping[str, StateProbe],
+        earlier: JsonObject,
+        unread: dict[str, str],
+        last: Reading,
     ) -> JsonObject:
         state = {}
         for name, probe in probes.items():
             its_unread: dict[str, str] = {}
             try:
-                state[name] = await self.state(probe, earlier.get(name), its_unread)
+                state[name] = await self.state(
+                    probe, earlier.get(name), its_unread, last.part(name)
+                )
             except ProbeError as error:
                 raise ProbeError(f"in the probe {name!r}, {error}") from None
             unread.update((f"{name}.{table}", why) for table, why in its_unread.items())
         return state
 
-    async def _read(self, probe: StateProbe, unread: dict[str, str]) -> Json:
+    async def _read(self, probe: StateProbe, unread: dict[str, str], last: Reading) -> Json:
         if (tool := probe.tool) is not None:
             reply = await _in_time(self.call(tool, probe.arguments), f"tool {tool!r}", probe)
             return await asyncio.to_thread(output.of_tool, tool, reply)
@@ -90,9 +106,9 @@ class _Reader:
         if probe.command is not None:
             printed = await command.run(probe.command, self.folder, self.env, probe.timeout)
             return await asyncio.to_thread(output.of_command, printed)
-        return await deadline.in_time(lambda: self._read_store(probe, unread), probe.timeout)
+        return await deadline.in_time(lambda: self._read_store(probe, unread, last), probe.timeout)
 
-    def _read_store(self, probe: StateProbe, unread: dict[str, str]) -> Json:
+    def _read_store(self, probe: StateProbe, unread: dict[str, str], last: Reading) -> Json:
         from lostreply.proxy.probes import files, postgres, redis, sqlite
 
         if probe.redis is not None:
@@ -108,8 +124,8 @@ class _Reader:
                 raise ProbeError(f"the state is not there: {path} does not exist. Check the path.")
             return {"files": []} if probe.sql is None else {name: [] for name in probe.queries}
         if probe.sql is None:
-            return files.read(path)
-        return sqlite.read(path, probe.queries, probe.timeout, unread)
+            return files.read(path, last)
+        return sqlite.read(path, probe.queries, probe.timeout, unread, last)
 
 
 async def _in_time(asking: Awaitable[Reply], what: str, probe: StateProbe) -> Reply:

@@ -1,3 +1,6 @@
+from unittest import mock
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,6 +20,16 @@ def test_edits_rebuild_the_new_value_and_leave_the_old_one(old, new):
     edits = loads(dumps(difference(old, new)))
     assert canonical(applied(old, edits)) == canonical(new)
     assert canonical(old) == kept
+
+
+@pytest.mark.parametrize("block", [1, 2, 3])
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(*[st.lists(st.sampled_from([0, 1, True, 1.0, 2, 3, None, [1], {"a": 1}]), max_size=30)] * 2)
+def test_changes_across_the_ends_of_blocks_are_exact(block, old, new):
+    tables = ({str(at): item for at, item in enumerate(side)} for side in (old, new))
+    with mock.patch("lostreply.record.changes._BLOCK", block):
+        for before, after in ((old, new), tables):
+            assert canonical(applied(before, difference(before, after))) == canonical(after)
 
 
 def test_scattered_changes_to_a_long_list_stay_small():
