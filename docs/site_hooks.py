@@ -37,6 +37,11 @@ def on_files(files, config):
         files.append(shown)
 
 
+def on_nav(nav, **_):
+    """The explanations go last. MkDocs would sort them first, by their folder's name."""
+    nav.items.sort(key=lambda item: item.title == "Explanation")
+
+
 def on_page_markdown(markdown, page, **_):
     here = page.file.src_uri
     if here.startswith("source/"):

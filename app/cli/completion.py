@@ -62,9 +62,7 @@ _SOURCES: dict[str, Source] = {
 _PATHS = ("SCENARIO", "FILE", "DIR", "PATH")
 
 
-class _Offering(click.ParamType):
-    name = "text"
-
+class _Offering(click.types.StringParamType):
     def __init__(self, source: Source, paths: bool) -> None:
         self._source, self._paths = source, paths
 

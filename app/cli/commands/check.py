@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     help="Take arguments from the calls in these runs.",
 )
 @click.option("--skip", multiple=True, metavar="GLOB", help="Tools that must not be called.")
-@click.option("--seed", type=int, default=0, metavar="N", help="For made-up arguments.")
+@click.option("--seed", type=int, default=0, metavar="N", help="The seed for made-up arguments.")
 @click.option("--yes", is_flag=True, help="Write to a backend that may hold real data.")
 @output_options("junit", html="check.html")
 def command(form: str, output: Path | None, **options: Any) -> None:
