@@ -64,6 +64,7 @@ class Journal:
         self._redactor = redactor
         self._cork = cork
         self._fd: int | None = None
+        self._events: list[Event] = []
         self._lines: list[bytes] = []
         self._seen = 0
 
@@ -87,27 +88,28 @@ class Journal:
         return not self._seen
 
     def append(self, events: Sequence[Event]) -> None:
+        """They become lines at the next flush, all in one go, unless a listener waits for them."""
         if self._fd is None and not (self.failure and self.listeners):  # Metrics go on.
             return
-        lines = self._lines
-        idle = not lines
-        try:
-            added = self._redactor.lines(events)
-        except RecursionError:
-            added = [*map(self._line_of, events)]
-        for line in added:
-            if len(line) < LARGE:
-                lines.append(line)
-            else:
-                self.flush()
-                self._write(line)
-                lines.append(b"")
-            for listener in self.listeners:
-                listener(line, True)
+        idle = not (self._events or self._lines)
+        self._events += events
+        if self.listeners:
+            self._make_lines()
         if not self._cork.held:
             self.flush()
         elif idle:
             self._cork.records.append(self.flush)
+
+    def _make_lines(self) -> None:
+        events, self._events = self._events, []
+        try:
+            lines = self._redactor.lines(events)
+        except RecursionError:
+            lines = [*map(self._line_of, events)]
+        self._lines += lines
+        for listener in self.listeners:
+            for line in lines:
+                listener(line, True)
 
     def _line_of(self, event: Json) -> bytes:
         try:
@@ -116,11 +118,16 @@ class Journal:
             return self._redactor.lines([_without_payload(event)])[0]
 
     def flush(self) -> None:
-        if lines := self._lines:
+        if self._events:
+            self._make_lines()
+        lines, self._lines = self._lines, []
+        if lines and max(map(len, lines)) < LARGE:
             lines.append(b"")
-            data = b"\n".join(lines)
-            lines.clear()
-            self._write(data)
+            self._write(b"\n".join(lines))
+            return
+        for line in lines:
+            self._write(line)
+            self._write(b"\n")
 
     def _write(self, data: bytes) -> None:
         if self._fd is None:
@@ -159,6 +166,7 @@ class Journal:
         self.failure = f"The record could not be written: {error.strerror}."
         self.on_failure(self.failure)
         self._lines.clear()
+        self._events.clear()
         try:
             # An empty file needs no space, so its name carries the reason.
             code = errno.errorcode.get(error.errno or 0, "EIO")
