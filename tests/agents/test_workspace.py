@@ -41,7 +41,7 @@ def project(tmp_path, monkeypatch):
 
 
 def test_a_search_finds_no_answer_and_relative_paths_work(cli, project):
-    agent = shlex.join([sys.executable, "-S", "-m", "search", "book", "../settings.txt"])
+    agent = shlex.join([sys.executable, "-SB", "-m", "search", "book", "../settings.txt"])
     for out in ([], ["--out", "results/base"], ["--out", "results/candidate"], ["--out", "."]):
         assert cli("run", "tests/s.yaml", "--agent", agent, "--trials", "2", *out).status == 0
     assert (project / "found.txt").read_text() == "settings []\n" * 8
