@@ -24,6 +24,8 @@ ECHO = [sys.executable, "-I", "-S", str(Path(__file__).with_name("echo.py"))]
 PROTOCOL = "2025-11-25"
 TEXT = "x" * 200
 US = "lostreply"
+ARMED = "with a rule"
+"""lostreply as users run it: a scenario is loaded, and its rule waits for another tool."""
 GUARD_READ, GUARD_WRITE = "guard, read", "guard, write"
 
 
@@ -157,10 +159,21 @@ def peer(name):
     return bundle.program(program)
 
 
+def armed_scenario(folder):
+    scenario = {
+        "task": "Echo the text, then save it.",
+        "backend": {"command": ECHO},
+        "faults": [{"fault": "lost_reply", "tool": "save"}],
+    }
+    (folder / "armed.yaml").write_bytes(orjson.dumps(scenario))
+    return folder / "armed.yaml"
+
+
 def command(name, folder, port):
-    if name == US:
+    if name in (US, ARMED):
         http = ["--http", str(port)] if port else []
-        return [Path(sys.executable).with_name(US), "serve", "--out", folder, *http, "--", *ECHO]
+        backend = ["--", *ECHO] if name == US else [armed_scenario(folder)]
+        return [Path(sys.executable).with_name(US), "serve", "--out", folder, *http, *backend]
     if name in (GUARD_READ, GUARD_WRITE):
         guard = [Path(sys.executable).with_name(US), "guard", "--store", folder / "store.db"]
         return [*guard, "--reads" if name == GUARD_READ else "--writes", "echo", "--", *ECHO]
@@ -221,5 +234,5 @@ def session(name, *, http=False, under=()):
                     process.wait(60)
                 except subprocess.TimeoutExpired:
                     process.kill()
-        if name == US:
+        if name in (US, ARMED):
             check_recorded(folder, client.calls)

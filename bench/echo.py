@@ -1,9 +1,12 @@
-"""A stdio MCP server with one tool and no SDK, so that a benchmark measures the proxy."""
+"""A stdio MCP server with no SDK, so that a benchmark measures the proxy."""
 
 import json
 import sys
 
-TOOL = {"name": "echo", "description": "Repeat the text", "inputSchema": {"type": "object"}}
+TOOLS = [
+    {"name": "echo", "description": "Repeat the text", "inputSchema": {"type": "object"}},
+    {"name": "save", "description": "For a rule to wait for", "inputSchema": {"type": "object"}},
+]
 
 
 def answer(method, params):
@@ -20,7 +23,7 @@ def answer(method, params):
             }
         }
     if method == "tools/list":
-        return {"result": {"tools": [TOOL]}}
+        return {"result": {"tools": TOOLS}}
     if method == "ping":
         return {"result": {}}
     return {"error": {"code": -32601, "message": "Method not found"}}

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bench.clients import TEXT, US, BenchError, session
+from bench.clients import ARMED, TEXT, US, BenchError, session
 
 IN_FLIGHT = 32
 MEGABYTE = 1_000_000 // len(TEXT)
@@ -136,26 +136,26 @@ ROWS = {
     "round-trip": Row(
         "stdio round trip, 200 bytes, in microseconds",
         round_trip,
-        STDIO,
-        [Target(US, "at most", 1.4, "mcp-drill")],
+        (*STDIO, ARMED),
+        [Target(each, "at most", 1.0, "mcp-drill") for each in (US, ARMED)],
     ),
     "throughput": Row(
         f"stdio calls a second, {IN_FLIGHT} in flight",
         throughput,
-        STDIO,
-        [Target(US, "at least", 0.7, "mcp-drill")],
+        (*STDIO, ARMED),
+        [Target(each, "at least", 1.3, "mcp-drill") for each in (US, ARMED)],
     ),
     "start": Row(
         "start to first reply, wrapping a command, in ms",
         start,
         STDIO,
-        [Target(US, "at most", 3.5, "mcp-drill")],
+        [Target(US, "at most", 1.5, "mcp-drill")],
     ),
     "http": Row(
         "HTTP to stdio round trip, in microseconds",
         http_round_trip,
-        ("mcp-proxy", US),
-        [Target(US, "at most", 0.4, "mcp-proxy")],
+        ("mcp-proxy", US, ARMED),
+        [Target(each, "at most", 0.2, "mcp-proxy") for each in (US, ARMED)],
     ),
     "memory": Row(
         "memory of a stdio proxy over {calls:,} calls, in MiB",

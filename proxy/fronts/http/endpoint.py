@@ -65,12 +65,12 @@ class Endpoint:
         if method == "POST":
             await self._post(exchange, receive, send)
         elif self._passes:
-            await self._pass_on(method, exchange, receive, send)
+            await self._pass_on(method, exchange, send)
         elif modern or method not in ("GET", "DELETE") or not session.id:
             await refuse(send, 405, "Method not allowed", _ALLOW_POST)
         elif method == "GET":
             session.listen(exchange)
-            await self._serve(exchange, receive, send)
+            await self._serve(exchange, send)
         else:
             self._forget(session)
             await respond(send, 200)
@@ -96,14 +96,14 @@ class Endpoint:
         self._sessions.pop(session.id or "", None)
         self._router.detach(session)
 
-    async def _pass_on(self, method: str, exchange: Exchange, receive: Receive, send: Send) -> None:
+    async def _pass_on(self, method: str, exchange: Exchange, send: Send) -> None:
         connection, session = cast("UrlConnection", self._router.connection), exchange.session
         if method == "GET":
             session.stream = exchange
         elif method == "DELETE" and session.id:
             exchange.on_begin = lambda head: self._forget(session) if head.status < 300 else None
         connection.pass_on(method, exchange)
-        if await self._serve(exchange, receive, send):
+        if await self._serve(exchange, send):
             connection.abandon(exchange)
 
     async def _post(self, exchange: Exchange, receive: Receive, send: Send) -> None:
@@ -128,7 +128,7 @@ class Endpoint:
         try:
             with router.connection.launch.cork:
                 router.receive(message, exchange)
-            hung_up = await self._serve(exchange, receive, send)
+            hung_up = await self._serve(exchange, send)
         finally:
             del session.exchanges[exchange]
         if hung_up and exchange.modern:
@@ -149,10 +149,10 @@ class Endpoint:
             session.id, exchange.opens_session = os.urandom(16).hex(), True
             self._keep(session)
 
-    async def _serve(self, exchange: Exchange, receive: Receive, send: Send) -> bool:
+    async def _serve(self, exchange: Exchange, send: Send) -> bool:
         self._exchanges.add(exchange)
         try:
-            return await exchange.serve(receive, send)
+            return await exchange.serve(send)
         finally:
             self._exchanges.discard(exchange)
 

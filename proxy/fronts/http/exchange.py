@@ -19,8 +19,8 @@ Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Scope]]
 Send = Callable[[Scope], Awaitable[None]]
 
-TRANSPORT = "lostreply.transport"
-"""Where our server puts the connection in a request's scope, since ASGI cannot break one."""
+SOCKET = "lostreply.socket"
+"""Where our server puts the `ClientSocket` in a request's scope."""
 
 JSON = (b"content-type", b"application/json")
 STREAM = Head(
@@ -40,6 +40,20 @@ _MODERN_STATUS = {
     wire.MISSING_CAPABILITY: 400,
     wire.UNSUPPORTED_VERSION: 400,
 }
+
+
+class ClientSocket:
+    """What ASGI lacks: breaking a connection, and hearing of its end without a task.
+
+    This base class stands for a request that no client waits for.
+    """
+
+    def watch(self, on_lost: Callable[[], None]) -> None:
+        """Call `on_lost` when the connection ends, or at once if it has."""
+
+    def unwatch(self, on_lost: Callable[[], None]) -> None: ...
+
+    def hang_up(self) -> None: ...
 
 
 async def respond(send: Send, status: int, body: bytes = b"", headers: Headers = ()) -> None:
@@ -95,7 +109,7 @@ class Exchange(Channel):
         self.modern = False
         self.opens_session = False
         self.on_begin: Callable[[Head], None] | None = None
-        self._scope = scope
+        self._socket: ClientSocket = scope[SOCKET]
         self._source = source
         self._head: Head | None = None
         self._streaming = False
@@ -220,21 +234,25 @@ class Exchange(Channel):
             self._room = None
             self._source.set(self, flowing=True)
 
-    async def serve(self, receive: Receive, send: Send) -> bool:
+    def _lost(self) -> None:
+        self._put({})
+
+    async def serve(self, send: Send) -> bool:
         """Send the response as it comes. Says whether the client hung up before its end."""
-        loop = asyncio.get_running_loop()
-        gone = asyncio.ensure_future(_disconnection(receive))
-        gone.add_done_callback(lambda _: self._put({}))
+        self._socket.watch(self._lost)
+        dropped = False
         try:
             while True:
                 if not self._out:
                     self._make_room()
-                    self._wake = loop.create_future()
+                    self._wake = asyncio.Future()
                     await self._wake
                 item = self._out.popleft()
-                if item is None:
-                    self._scope[TRANSPORT].close()
-                    await gone
+                if item is None:  # Until the connection is gone, uvicorn would answer 500.
+                    dropped = True
+                    self._socket.hang_up()
+                    continue
+                if dropped and not item:
                     return False
                 if not item:
                     # With an event's id, the client may yet fetch the reply from the backend.
@@ -244,12 +262,7 @@ class Exchange(Channel):
                 if item.get("more_body") is False:
                     return False
         finally:
-            gone.cancel()
+            self._socket.unwatch(self._lost)
             self._done = True
             self._out.clear()
             self._make_room()
-
-
-async def _disconnection(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lostreply.proxy.fronts.http.exchange import JSON, Receive, Scope, Send, respond
+from lostreply.proxy.fronts.http.exchange import JSON, SOCKET, ClientSocket, Receive, Scope, Send, respond
 from lostreply.proxy.fronts.http.gateway import Gateway
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.framing import as_event
@@ -122,7 +122,7 @@ class FixedAddress:
                 return
         lasts = scope["method"] == "GET" or message.method == "subscriptions/listen"
         while served := await self._next_run():
-            request = asyncio.create_task(self._pass(served, scope, body, receive, response))
+            request = asyncio.create_task(self._pass(served, scope, body, response))
             served.requests.add(request)
             await asyncio.wait([request])
             served.requests.discard(request)
@@ -140,7 +140,7 @@ class FixedAddress:
         return self._served
 
     async def _pass(
-        self, served: _Served, scope: Scope, body: bytes, receive: Receive, response: _Response
+        self, served: _Served, scope: Scope, body: bytes, response: _Response
     ) -> None:
         headers, path = scope["headers"], scope["path"].rstrip("/")
         known = wire.header(headers, SESSION)
@@ -174,7 +174,7 @@ class FixedAddress:
                 changed = as_event(wire.notification("notifications/tools/list_changed").raw)
                 await send({"type": "http.response.body", "body": changed, "more_body": True})
 
-        await self._gateway.route({**scope, "headers": headers}, _replaying(body, receive), send)
+        await self._gateway.route({**scope, "headers": headers}, _replaying(body), send)
 
     def _remember(self, session: str, greeting: bytes) -> None:
         self._greetings[session] = greeting
@@ -202,8 +202,8 @@ class FixedAddress:
             if part["type"] == "http.response.start":
                 heads.append(Head(part["status"], part["headers"]))
 
-        own = {**scope, "method": "POST", "headers": [*headers, *_POST]}
-        await self._gateway.route(own, _replaying(body, asyncio.Future), send)
+        own = {**scope, "method": "POST", "headers": [*headers, *_POST], SOCKET: ClientSocket()}
+        await self._gateway.route(own, _replaying(body), send)
         return heads[0] if heads else Head(502)
 
 
@@ -233,10 +233,8 @@ async def _body(receive: Receive) -> bytes | None:
     return None
 
 
-def _replaying(body: bytes, receive: Receive) -> Receive:
-    parts: list[Scope] = [{"type": "http.request", "body": body}]
-
+def _replaying(body: bytes) -> Receive:
     async def again() -> Scope:
-        return parts.pop() if parts else await receive()
+        return {"type": "http.request", "body": body}
 
     return again

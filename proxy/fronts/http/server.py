@@ -12,7 +12,7 @@ from uvicorn import Config
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.server import ServerState
 
-from lostreply.proxy.fronts.http.exchange import TRANSPORT, Receive, Scope, Send
+from lostreply.proxy.fronts.http.exchange import SOCKET, ClientSocket, Receive, Scope, Send
 from lostreply.record.errors import InputError
 
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
@@ -21,10 +21,34 @@ _KEEP_ALIVE = 600
 """Longer than clients keep theirs: closing first would race a request, a fault of our own."""
 
 
-class _Protocol(HttpToolsProtocol):
+class _Protocol(HttpToolsProtocol, ClientSocket):
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._watchers: set[Callable[[], None]] = set()
+        self._is_lost = False
+
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        cast(Scope, self.scope)[TRANSPORT] = self.transport
+        cast(Scope, self.scope)[SOCKET] = self
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._is_lost = True
+        while self._watchers:
+            self._watchers.pop()()
+
+    def watch(self, on_lost: Callable[[], None]) -> None:
+        if self._is_lost:
+            on_lost()
+        else:
+            self._watchers.add(on_lost)
+            self.flow.resume_reading()  # A large body has paused it, which would hide the end.
+
+    def unwatch(self, on_lost: Callable[[], None]) -> None:
+        self._watchers.discard(on_lost)
+
+    def hang_up(self) -> None:
+        self.transport.close()
 
 
 def address(text: str, option: str) -> tuple[str, int]:
