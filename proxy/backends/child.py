@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, cast
 
+from lostreply.proxy import streams
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.pipe import PipeConnection
-from lostreply.proxy.outbox import Outbox
+from lostreply.proxy.outbox import Outbox, Valve
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Listener
 from lostreply.proxy.protocol.framing import Lines, Oversized
@@ -25,7 +26,34 @@ _FIRST_NOTICE, _NEXT_NOTICE = 10, 30
 _OPENINGS = (wire.DISCOVER, "initialize")
 
 
-class _Process(asyncio.SubprocessProtocol):
+class _Input(asyncio.Protocol):
+    def __init__(self, valve: Valve) -> None:
+        self._valve = valve
+
+    def pause_writing(self) -> None:
+        self._valve.set(self, flowing=False)
+
+    def resume_writing(self) -> None:
+        self._valve.set(self, flowing=True)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.resume_writing()
+
+
+class _Exit(asyncio.SubprocessProtocol):
+    def __init__(self, process: _Process) -> None:
+        self._process = process
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process.started(cast(asyncio.SubprocessTransport, transport))
+
+    def process_exited(self) -> None:
+        self._process.ended()
+
+
+class _Process(asyncio.Protocol):
+    """One start of the server, and the reader of its output."""
+
     def __init__(self, owner: ChildConnection) -> None:
         self._owner = owner
         self._lines = Lines(owner.launch.limit)
@@ -36,19 +64,40 @@ class _Process(asyncio.SubprocessProtocol):
         self._hear: Callable[[Message | Oversized], None] = self._hear_first
         self.has_answered = self.has_served = False
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.SubprocessTransport, transport)
-        self._unwatch = platform.watch(self.transport.get_pid())
-        self.stdin = cast(asyncio.WriteTransport, self.transport.get_pipe_transport(0))
-        self.stdout = cast(asyncio.ReadTransport, self.transport.get_pipe_transport(1))
+    async def start(self, argv: Sequence[str], env: dict[str, str]) -> None:
+        """The pipes are our own, as the sockets that uvloop would make cost more on each call."""
+        with contextlib.ExitStack() as theirs:
+            its_input, ours = os.pipe()
+            theirs.callback(os.close, its_input)
+            self.stdin = await streams.writer(ours, _Input(self._owner.outgoing))
+            try:
+                ours, its_output = os.pipe()
+                theirs.callback(os.close, its_output)
+                self.stdout = await streams.reader(ours, self)
+                await asyncio.get_running_loop().subprocess_exec(
+                    lambda: _Exit(self),
+                    *argv,
+                    stdin=its_input,
+                    stdout=its_output,
+                    stderr=None,
+                    cwd=self._owner.launch.folder,
+                    env=env,
+                    **platform.own_group(),
+                )
+            except BaseException:
+                self.stdin.close()  # The reader closes itself, at the end of its pipe.
+                raise
+
+    def started(self, transport: asyncio.SubprocessTransport) -> None:
+        self.transport, self._unwatch = transport, platform.watch(transport.get_pid())
 
     def _write(self, data: bytes) -> None:
         if not self.stdin.is_closing():
             self.stdin.write(data)
 
-    def pipe_data_received(self, fd: int, data: bytes | bytearray) -> None:
+    def data_received(self, data: bytes) -> None:
         with self._cork:
-            for frame in self._lines.feed(bytes(data)):
+            for frame in self._lines.feed(data):
                 self._hear(frame)
 
     def _hear_first(self, frame: Message | Oversized) -> None:
@@ -59,10 +108,7 @@ class _Process(asyncio.SubprocessProtocol):
             self._hear = self._owner._heard
         self._owner._heard(frame)
 
-    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd == 0:
-            self.resume_writing()
-            return
+    def connection_lost(self, exc: Exception | None) -> None:
         for frame in self._lines.close():
             # A server that was killed may leave half a message, and an error has to follow it.
             if isinstance(frame, Message) and not self._owner._input_ended:
@@ -70,7 +116,7 @@ class _Process(asyncio.SubprocessProtocol):
             self._owner._heard(frame)
         self._gone_soon(0 if self.exited.is_set() else _LAST_WORDS)
 
-    def process_exited(self) -> None:
+    def ended(self) -> None:
         self.exited.set()
         self._gone_soon(0 if self.stdout.is_closing() else _LAST_WORDS)
 
@@ -82,12 +128,6 @@ class _Process(asyncio.SubprocessProtocol):
             self._owner._lost(self)
         else:  # Its last replies wait behind a slow client.
             self._gone_soon(_LAST_WORDS)
-
-    def pause_writing(self) -> None:
-        self._owner.outgoing.set(self, flowing=False)
-
-    def resume_writing(self) -> None:
-        self._owner.outgoing.set(self, flowing=True)
 
     def flow(self, flowing: bool) -> None:
         if not self.stdout.is_closing():
@@ -112,6 +152,7 @@ class _Process(asyncio.SubprocessProtocol):
             self._unwatch()
         await self._exits(1)
         self.transport.close()
+        self.stdout.close()
         return by_itself
 
     async def _exits(self, seconds: float) -> bool:
@@ -151,15 +192,10 @@ class ChildConnection(PipeConnection):
         program, *arguments = self.launch.backend.command or ("",)
         env = {k: v for k, v in self.launch.inherited().items() if k != "LOSTREPLY_TOKEN"}
         env |= self.launch.backend.env
+        process = _Process(self)
         try:
-            _, process = await asyncio.get_running_loop().subprocess_exec(
-                lambda: _Process(self),
-                *platform.command([program, *arguments], self.launch.folder, env),
-                stderr=None,
-                cwd=self.launch.folder,
-                env=env,
-                **platform.own_group(),
-            )
+            argv = platform.command([program, *arguments], self.launch.folder, env)
+            await process.start(argv, env)
         except (OSError, ValueError) as error:
             raise InputError(_not_started(program, error, env)) from None
         self._process = process

@@ -7,8 +7,8 @@ import contextlib
 from collections.abc import Callable
 from typing import Protocol
 
+from lostreply.proxy import streams
 from lostreply.proxy.backends.base import Connection
-from lostreply.proxy.fronts import streams
 from lostreply.proxy.outbox import Outbox, Valve
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Session

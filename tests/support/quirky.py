@@ -108,7 +108,7 @@ class Web:
         await send({"type": "http.response.start", "status": status, "headers": encoded})
         if fields.get("x-cut"):
             await send({"type": "http.response.body", "body": content, "more_body": True})
-            scope["lostreply.transport"].close()
+            scope["lostreply.socket"].hang_up()
             await receive()
             return
         if isinstance(content, asyncio.Queue):

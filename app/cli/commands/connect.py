@@ -27,7 +27,7 @@ def command(url: str, headers: tuple[str, ...]) -> None:
     from dataclasses import replace
 
     from lostreply.proxy.fronts.connect import connect_stdio
-    from lostreply.proxy.fronts.streams import take_over
+    from lostreply.proxy.streams import take_over
     from lostreply.scenario.variables import expand
 
     backend = scenario_for(None, url=url, headers=headers).backends[""]

@@ -138,7 +138,7 @@ def command(
         await serve_http(Series(new_run), host, port, allow_host, mcp_token)
 
     if http is None:
-        from lostreply.proxy.fronts.streams import take_over
+        from lostreply.proxy.streams import take_over
 
         platform.run_async(over_stdio(take_over()))
     else:

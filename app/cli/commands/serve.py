@@ -74,7 +74,7 @@ def command(
     if http is None:
         if sidecar or mcp_token:
             raise InputError("it needs --http.", "--control" if sidecar else "--mcp-token")
-        from lostreply.proxy.fronts.streams import take_over
+        from lostreply.proxy.streams import take_over
 
         descriptors = take_over()
     scenarios = [scenario_for(each, **given) for each in _named(scenario, several=bool(sidecar))]

@@ -11,7 +11,15 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lostreply.proxy.fronts.http.exchange import JSON, SOCKET, ClientSocket, Receive, Scope, Send, respond
+from lostreply.proxy.fronts.http.exchange import (
+    JSON,
+    SOCKET,
+    ClientSocket,
+    Receive,
+    Scope,
+    Send,
+    respond,
+)
 from lostreply.proxy.fronts.http.gateway import Gateway
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.framing import as_event
@@ -139,9 +147,7 @@ class FixedAddress:
             await self._changed.wait()
         return self._served
 
-    async def _pass(
-        self, served: _Served, scope: Scope, body: bytes, response: _Response
-    ) -> None:
+    async def _pass(self, served: _Served, scope: Scope, body: bytes, response: _Response) -> None:
         headers, path = scope["headers"], scope["path"].rstrip("/")
         known = wire.header(headers, SESSION)
         if known is not None:

@@ -1,4 +1,4 @@
-"""This process's standard input and output as asyncio transports, whatever they are."""
+"""Standard input and output, ours or a server's, as asyncio transports, whatever they are."""
 
 from __future__ import annotations
 
@@ -71,16 +71,20 @@ class _ThreadReader(asyncio.ReadTransport):
 
     def _read(self) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
-            with contextlib.suppress(OSError):
-                while self._flowing.wait() and (chunk := _read(self._fd)):
+            with contextlib.suppress(OSError), open(self._fd, "rb", buffering=0):
+                while self._flowing.wait() and not self._closed and (chunk := _read(self._fd)):
                     self._loop.call_soon_threadsafe(self._hand_over, chunk)
                     self._taken.acquire()
-            self._loop.call_soon_threadsafe(self._protocol.connection_lost, None)
+            self._loop.call_soon_threadsafe(self._end)
+
+    def _end(self) -> None:
+        self._closed = True
+        self._protocol.connection_lost(None)
 
     def _hand_over(self, chunk: bytes) -> None:
         if not self._closed:
             self._protocol.data_received(chunk)
-            self._taken.release()
+        self._taken.release()
 
     def pause_reading(self) -> None:
         self._flowing.clear()
@@ -93,6 +97,7 @@ class _ThreadReader(asyncio.ReadTransport):
 
     def close(self) -> None:
         self._closed = True
+        self._flowing.set()
 
 
 class _ThreadWriter(asyncio.WriteTransport):
