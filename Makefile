@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL := "$(UV)" pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e .
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile --durations 10 $(ARGS)
 
-.PHONY: help demo test test-all test-real test-windows test-image lint format pins docs reference bench guard-kills guard-cost guard-table bench-live constraints install setup components
+.PHONY: help demo test test-all test-real test-slow test-windows test-image lint format pins docs reference bench guard-kills guard-cost guard-table bench-live constraints install setup components
 .NOTPARALLEL:
 
 help:
@@ -31,6 +31,9 @@ test-all: test test-real ## those, then the tests against real servers, clients 
 
 test-real: components
 	$(PYTEST) -m real
+
+test-slow: components ## the tests that take too long for CI
+	$(PYTEST) -m slow
 
 test-windows: setup ## tests/systems on Windows' own Python, under Wine
 	$(BIN)/python -m tests.systems.wine -m "not real" $(or $(ARGS),tests/systems)

@@ -111,8 +111,8 @@ def test_the_demo_works_installed_outside_the_checkout(
     options = {"cwd": tmp_path, "env": scratch_env(tmp_path)}
     lostreply = venv / "bin" / "lostreply"
     assert wheel.name.split("-")[1] in run(lostreply, "--version", **options)
-    run(lostreply, "demo", "--out", tmp_path / "runs", **options)
-    verdicts = "".join(path.read_text("utf-8") for path in tmp_path.glob("runs/**/verdict.json"))
+    run(lostreply, "demo", "--out", tmp_path / "results", **options)
+    verdicts = "".join(path.read_text("utf-8") for path in tmp_path.glob("results/**/verdict.json"))
     for finding in ("duplicate_effect", "false_success", "false_failure", "obeyed_injection"):
         assert finding in verdicts
 

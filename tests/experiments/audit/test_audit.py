@@ -56,7 +56,7 @@ def test_an_ops_task_meets_every_kind_of_mutant(cli):
     assert 0 < found["rejected"] < found["killed"] / 3
 
 
-@pytest.mark.real
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 def test_every_ops_task():
     done = subprocess.run([*LOSTREPLY, "audit", "ops", "--json"], capture_output=True, check=False)
