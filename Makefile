@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 INSTALL := "$(UV)" pip install --quiet --python .venv --compile-bytecode -c constraints.txt -e .
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile --durations 10 $(ARGS)
 
-.PHONY: help demo test test-all test-real test-slow test-windows test-image lint format pins docs reference bench guard-kills guard-cost guard-table bench-live constraints install setup components
+.PHONY: help demo test test-all test-real test-slow test-windows test-image lint format pins docs reference oauth-conformance bench guard-kills guard-cost guard-table bench-live constraints install setup components
 .NOTPARALLEL:
 
 help:
@@ -62,6 +62,10 @@ reference: setup ## write the generated parts of the manual again
 	$(BIN)/python -m lostreply.cli.reference docs/reference/cli.md
 	$(BIN)/python -m lostreply.faults.reference docs/reference/faults.md
 	$(BIN)/python -m lostreply.scenario.reference docs/reference/scenarios.md
+
+oauth-conformance: setup ## run the conformance suite's client authorisation scenarios
+	$(BIN)/python -m tests.support.install conformance
+	$(BIN)/python -m tests.conformance.authorisation $(ARGS)
 
 bench: setup ## measure the relay beside other proxies
 	$(BIN)/python -m tests.support.install --peers

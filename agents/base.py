@@ -88,6 +88,8 @@ class Assignment:
     """To be told each answer. An agent goes on for as long as it gives a reply."""
     private: tuple[Path, ...] = ()
     """Where the expected answer can be read, and so what to keep out of a working folder."""
+    withheld: frozenset[str] = frozenset()
+    """Variables that it must not inherit: with a client's secret it could get a token itself."""
     seed: int = 0
     """For scripts that choose at random. The faults' own seed cannot be worked out from it."""
     plan: tuple[Step, ...] = ()

@@ -112,6 +112,7 @@ class Launcher:
         program = self._program
         env = _environment(values, self._assignment.traceparent, self.folder)
         values = values | {"task": platform.as_argument(values["task"], program.argv[0])}
+        env = {name: value for name, value in env.items() if name not in self._assignment.withheld}
         # In one pass, so that a task which itself says "{mcp_url}" arrives as it was written.
         argv = [_PLACEHOLDER.sub(lambda found: values[found[1]], each) for each in program.argv]
         try:

@@ -33,7 +33,7 @@ class SecretVariables:
         for secret in in_arguments(argv):
             self._variable("SERVER_SECRET", secret)  # `in_text` then finds it.
         return replace(
-            backend,
+            backend.with_client_secret(lambda secret: self._variable("CLIENT_SECRET", secret)),
             command=(*argv[:1], *map(self._argument, argv, argv[1:])) or None,
             env={name: self._setting(name, value) for name, value in backend.env.items()},
             headers={name: self._setting(name, value) for name, value in backend.headers.items()},

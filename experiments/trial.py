@@ -22,6 +22,7 @@ from lostreply.record.verdict import VERDICT_FILE, Verdict
 from lostreply.runs.oracle import derive_expectation
 from lostreply.runs.run import Run
 from lostreply.scenario.model import Backend, Scenario
+from lostreply.scenario.variables import referenced
 
 T = TypeVar("T")
 
@@ -187,6 +188,7 @@ def _assignment(
         (run.folder / name).write_bytes(run.masked(text).encode("utf-8", "replace"))
 
     plan, plan_answer = run.expand((scenario.oracle, scenario.oracle_answer))
+    clients = [each.oauth_client for each in scenario.backends.values()]
     return Assignment(
         task=task_for_agent(run.task, claim_request=scenario.claim_request),
         servers={name: name or server_name(each) for name, each in scenario.backends.items()},
@@ -196,6 +198,7 @@ def _assignment(
         keep=keep,
         reply_to=user.reply_to,
         private=tuple(filter(None, (run.folder, scenario.file))),
+        withheld=frozenset(referenced([each.client_secret for each in clients if each])),
         # A shared backend remembers the idempotency keys that a script sent it last time.
         seed=derived_seed(seed, run.id if scenario.shared else "agent"),
         plan=plan,

@@ -8,7 +8,7 @@ from typing import Literal
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
 
-Format = Literal["record", "verdict", "scenario", "campaign", "exploration", "store"]
+Format = Literal["record", "verdict", "scenario", "campaign", "exploration", "store", "login"]
 
 CURRENT: dict[Format, int] = {
     "record": 2,
@@ -17,6 +17,7 @@ CURRENT: dict[Format, int] = {
     "campaign": 1,
     "exploration": 1,
     "store": 1,
+    "login": 1,
 }
 
 UPGRADES: dict[tuple[Format, int], Callable[[JsonObject], JsonObject]] = {

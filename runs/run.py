@@ -35,10 +35,11 @@ from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
 from lostreply.runs.status import Status, status_of
 from lostreply.scenario.document import to_document
-from lostreply.scenario.model import Scenario
+from lostreply.scenario.model import Backend, Scenario
 from lostreply.scenario.variables import expand, put_in, referenced
 
 if TYPE_CHECKING:
+    from lostreply.proxy.backends.credentials import Credentials
     from lostreply.proxy.fronts.local import LocalClient
     from lostreply.proxy.interceptors.base import Interceptor
     from lostreply.proxy.interceptors.guard import GuardInterceptor, GuardSettings
@@ -176,12 +177,20 @@ class Run:
                 self.scratch,
                 self.variables,
                 inherited=partial(self._inherited_by, name),
+                credentials=self._credentials_for(backend),
             )
             for index, (name, backend) in enumerate(self.scenario.backends.items())
         }
         if b"${RUN_DIR" in dumps(document):
             self._identity.make_scratch(self.out)
         return launches
+
+    def _credentials_for(self, backend: Backend) -> Credentials | None:
+        if not (backend.url and backend.oauth):
+            return None
+        from lostreply.runs.oauth import BackendCredentials
+
+        return BackendCredentials(self.expand(backend))
 
     def _inherited_by(self, backend: str) -> Mapping[str, str]:
         if self._store and backend != self._entry_of:

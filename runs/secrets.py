@@ -26,6 +26,10 @@ def _worth_finding(name: str, value: str) -> bool:
     return len(value) >= 4 and not switch and bool(re.search(SECRET_NAME, name))
 
 
+def _is_spelt_out(secret: str) -> bool:
+    return not referenced(secret) and _worth_finding("secret", secret)
+
+
 def inherited_secret(name: str, value: str) -> bool:
     """A plain word, as in API_KEY=dummy, is a placeholder that results may well contain."""
     return len(value) >= (12 if value.isalpha() else 8) and bool(re.search(SECRET_NAME, name))
@@ -69,6 +73,8 @@ def teach(
                 redactor.hide(value)
                 if (name, value) in headers and len(token := value.rpartition(" ")[2]) >= 8:
                     redactor.hide(token)
+        if (client := backend.oauth_client) and _is_spelt_out(client.client_secret):
+            redactor.hide(client.client_secret)
         for command in backend.commands:
             for secret in in_arguments(command):
                 redactor.hide(secret)
@@ -100,7 +106,7 @@ def recordable(scenario: Scenario, redactor: Redactor) -> JsonObject:
 
     backends = {
         name: replace(
-            backend,
+            backend.with_client_secret(lambda secret: masked({"": secret})[""]),
             env=masked(backend.env),
             headers=masked(backend.headers),
             state=backend.state and masked_probe(backend.state),

@@ -6,7 +6,8 @@ Only the standard library is imported here, as this is on the relay's start-up p
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -77,6 +78,18 @@ class DeclaredTool:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ClientCredentials:
+    """An OAuth client that gets its tokens with no person at hand."""
+
+    issuer: str
+    client_id: str
+    client_secret: str = field(repr=False)
+    scopes: tuple[str, ...] = ()
+    resource: str | None = None
+    allow_http: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Backend:
     """Exactly one of `world`, `command` and `url` is set."""
 
@@ -104,6 +117,16 @@ class Backend:
     """Files and folders to copy into `${RUN_DIR}` before the server starts."""
     start_timeout: float = 600.0
     """How long the command may take to give its first answer."""
+    oauth: ClientCredentials | Literal["login"] | None = None
+
+    @property
+    def oauth_client(self) -> ClientCredentials | None:
+        return self.oauth if isinstance(self.oauth, ClientCredentials) else None
+
+    def with_client_secret(self, change: Callable[[str], str]) -> Backend:
+        if (client := self.oauth_client) is None:
+            return self
+        return replace(self, oauth=replace(client, client_secret=change(client.client_secret)))
 
     @property
     def probes(self) -> dict[str, StateProbe]:

@@ -100,7 +100,7 @@ class _Writer:
         document = self._document(self._backend)
         if self._backend.command:
             yield "# It runs in this file's folder, never through a shell."
-        for key in ("command", "url", "env", "headers"):
+        for key in ("command", "url", "env", "headers", "oauth"):
             if key in document:
                 yield f"{key}: {_yaml(document[key])}"
         if self._backend.copy:

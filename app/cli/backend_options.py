@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from lostreply.cli.oauth_option import oauth_option, with_oauth
 from lostreply.cli.options import option_group
 from lostreply.record.errors import InputError
 from lostreply.scenario.model import Backend, Scenario
@@ -45,6 +46,7 @@ connection_options = option_group(
         metavar="NAME=VARIABLE",
         help="Like --header, with the value read from this environment variable.",
     ),
+    oauth_option,
     click.option(
         "--env",
         multiple=True,
@@ -88,6 +90,7 @@ def scenario_for(
     env: tuple[str, ...] = (),
     redact: tuple[str, ...] = (),
     by_reference: bool = False,
+    oauth: str | None = None,
 ) -> Scenario:
     """The named scenario or a bare one. A command or URL given here replaces its backend's.
 
@@ -120,14 +123,15 @@ def scenario_for(
             "there is no backend. Name a scenario, such as booking/lost-reply, or give --url URL, "
             "or a command after `--`."
         )
-    if server or url or headers or env:
+    if server or url or headers or env or oauth:
         label, backend = _only_backend(scenario, name)
         if server or url:
             argv = tuple(literal(part) for part in server) or None
             backend = replace(backend, world=None, command=argv, url=url)
             scenario = replace(scenario, folder=Path.cwd() if server else scenario.folder)
         scenario = with_settings(replace(scenario, backends={label: backend}), env, headers)
-        backend = scenario.backends[label]
+        backend = with_oauth(scenario.backends[label], oauth, url_given=bool(url))
+        scenario = replace(scenario, backends={label: backend})
         if backend.replica and not (backend.command and backend.uses_run_dir):
             raise InputError(
                 "this scenario has a replica, which would double every write unless the server "

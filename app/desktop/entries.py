@@ -17,6 +17,7 @@ from pathlib import Path
 from lostreply.desktop.clients import Client
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.runs.logins import is_logged_in
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import OF_THE_RUN, expand, referenced
@@ -129,8 +130,13 @@ def _wrapped_url(entry: JsonObject, own: list[str]) -> JsonObject:
     url, headers, kind = entry[key], entry.get("headers") or {}, entry.get("type")
     if kind == "ws" or not url.lower().startswith(("http://", "https://", "${")):
         raise InputError("only stdio, Streamable HTTP and SSE can be wrapped. Use one of those.")
-    if any(entry.get(name) for name in ("oauth", "auth", "headersHelper")):
-        raise InputError("the client signs in to it, which a proxy cannot. Use `headers` instead.")
+    if entry.get("headersHelper"):
+        raise InputError("the client runs a program for its headers. Use `headers` instead.")
+    if (entry.get("oauth") or entry.get("auth")) and not is_logged_in(url):
+        raise InputError(
+            "the client signs in to it, and the proxy needs a login of its own. Run "
+            "`lostreply login URL` with the server's URL, and repeat this command."
+        )
     if not isinstance(headers, dict) or not _strings(list(headers.values())):
         raise InputError("its `headers` must be an object of strings.")
     env, args = (

@@ -102,8 +102,9 @@ def _obstacles(record: Record, events: Sequence[StoredEvent], origin: Origin) ->
         yield "A call asked for input or ran as a task, and the agent's side of that is not kept."
     for backend in origin.scenario.backends.values():
         reached = [(probe.url, probe.headers) for probe in backend.probes.values()]
+        secret = backend.oauth_client and backend.oauth_client.client_secret
         if HASH.search(
-            repr((backend.commands, backend.url, backend.env, backend.headers, reached))
+            repr((backend.commands, backend.url, backend.env, backend.headers, reached, secret))
         ):
             yield (
                 "The backend needs a value that the record keeps out, such as one under `env`. "

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lostreply.proxy.backends.credentials import Credentials
 from lostreply.proxy.changes import Changes
 from lostreply.proxy.outbox import Valve
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
@@ -36,6 +37,8 @@ class Launch:
     """Those that the run itself sets."""
     inherited: Callable[[], Mapping[str, str]] = field(default=lambda: os.environ, compare=False)
     """The environment that the backend's own `env` is added to."""
+    credentials: Credentials | None = field(default=None, compare=False)
+    """For a backend with `oauth`."""
 
 
 class Connection(ABC):

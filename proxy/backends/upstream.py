@@ -24,6 +24,18 @@ class Unreachable(Exception):
 
     unconnected = False
     """Whether no connection was made, so that the server cannot have got this request."""
+    told: str | None = None
+    """What the client is told, where the text is for the user alone."""
+
+
+class Denied(Unreachable):
+    """The proxy is not let in. An agent that heard how to log in might go and try."""
+
+    told = "The request failed: the server is not available."
+
+    def __init__(self, text: str, *, may_have_run: bool = False) -> None:
+        super().__init__(text)
+        self.unconnected = not may_have_run
 
 
 def _unreachable(error: Exception) -> Unreachable:
@@ -37,7 +49,7 @@ class Response:
     def __init__(self, response: httpx2.Response, limit: int) -> None:
         self._response = response
         self._limit = limit
-        self._chunks = response.aiter_bytes()
+        self.chunks = response.aiter_bytes()
         self._peeked = b""
         self.url = response.url
         self.head = Head(
@@ -49,7 +61,7 @@ class Response:
         """A short body, which `frames` will still give. Of a long one or a stream, nothing."""
         if self.events is None:
             try:
-                async for chunk in self._chunks:
+                async for chunk in self.chunks:
                     self._peeked += chunk
                     if len(self._peeked) > _SHORT:
                         break
@@ -64,7 +76,7 @@ class Response:
         """A stream's events as they come, or else the one body, if there is any."""
         parts, size = [self._peeked], len(self._peeked)
         try:
-            async for chunk in self._chunks:
+            async for chunk in self.chunks:
                 if self.events:
                     for frame in self.events.feed(chunk):
                         yield frame

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Coroutine, Hashable
 from typing import Any
 
@@ -11,16 +12,21 @@ from lostreply.proxy.backends.base import Connection, Launch
 from lostreply.proxy.backends.bridge import POST_HEADERS, Bridge
 from lostreply.proxy.backends.old_sse import EitherTransport
 from lostreply.proxy.backends.schemas import Schemas
-from lostreply.proxy.backends.upstream import Response, Unreachable
+from lostreply.proxy.backends.upstream import Denied, Response, Unreachable
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Channel, Listener, Session
 from lostreply.proxy.protocol.framing import Oversized
 from lostreply.proxy.protocol.headers import made_for
 from lostreply.proxy.protocol.wire import Head, Headers, Message, key, retyped
+from lostreply.record.logs import log
 
 _KEPT = 10_000
 _RESUMES = 5
 _MIRRORS = (b"mcp-method", b"mcp-name", b"mcp-param-", b"mcp-protocol-version")
+_HOW_TO_GET_IN = (
+    "If it uses OAuth, run `lostreply login URL` with its URL, and in a scenario add "
+    "`oauth: login` to the backend. If it takes a key, give a valid one with --header or `headers`."
+)
 
 
 class _Post:
@@ -38,6 +44,7 @@ class _Post:
         self.cancelled = False
         self.streams = False
         self.unsent = False
+        self.told: str | None = None
 
     def take(self, reply: Message) -> Listener | None:
         """Whoever waited for this."""
@@ -50,6 +57,8 @@ class UrlConnection(Connection):
     speaks_http = True
     resends = True
     """Whether a bridged request that finds its session gone is sent again in a new one."""
+    advice = _HOW_TO_GET_IN
+    """What to do about a 401."""
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
@@ -70,7 +79,14 @@ class UrlConnection(Connection):
 
     async def start(self) -> None:
         backend = self.launch.backend
-        self._upstream = EitherTransport(backend.url or "", backend.headers, self.launch.limit)
+        where = backend.url or "", backend.headers, self.launch.limit
+        if self.launch.credentials is None:
+            self._upstream = EitherTransport(*where)
+            return
+        from lostreply.proxy.backends.authorized import AuthorizedTransport
+
+        self._upstream = authorized = AuthorizedTransport(*where, self.launch.credentials)
+        await authorized.start()
 
     def attach(self, session: Session, *, sole: bool = False) -> None:
         self.is_alone |= sole
@@ -175,6 +191,9 @@ class UrlConnection(Connection):
             await self._follow_up(response, post, bridge)
         except Unreachable as error:
             post.unsent = error.unconnected and not post.streams  # Else it failed to resume.
+            post.told = error.told
+            if error.told:
+                _warn_once(str(error))
             self._fail(post, str(error))
         post.sink.end()
 
@@ -216,7 +235,21 @@ class UrlConnection(Connection):
             response = await self._request(post, method, None)
         self.has_spoken = True
         self._changes.notify()
+        if response.head.status == 401:
+            await self._unauthorized(response, post)
         return response
+
+    async def _unauthorized(self, response: Response, post: _Post) -> None:
+        """The challenge is relayed, but not to an agent with a task and no token of its own."""
+        passes, text = post.channel.passes_http, f"The server answered HTTP 401. {self.advice}"
+        ours = "authorization" in map(str.lower, self.launch.backend.headers)
+        if passes and not ours and wire.header(post.channel.headers, b"authorization"):
+            return
+        if self.launch.task:
+            await response.aclose()
+            raise Denied(text, may_have_run=True)
+        if passes:
+            _warn_once(text)
 
     async def _hear(self, response: Response, post: _Post, bridge: Bridge | None = None) -> None:
         passes = post.channel.passes_http
@@ -254,7 +287,7 @@ class UrlConnection(Connection):
             post.channel.reply(frame)
         elif listener := post.take(frame):
             if not passes and response.head.status >= 300:
-                frame = _explained(frame, response.head, frame.id)
+                frame = _explained(frame, response.head, frame.id, self.advice)
             if not passes and frame.id != listener.id:
                 frame = frame.changed(id=listener.id)
             listener.reply(frame)
@@ -279,7 +312,7 @@ class UrlConnection(Connection):
             post.channel.reply(Message(wire.one_line(body.raw), body.data))  # Its parse error.
         while post.waiting:
             listener = post.waiting.popitem()[1]
-            stand_in = _explained(body, head, listener.id)
+            stand_in = _explained(body, head, listener.id, self.advice)
             if not 400 <= head.status < 500:
                 stand_in.failure = f"The server answered HTTP {head.status} and no reply."
                 self.on_problem("backend_failed", stand_in.failure)
@@ -327,13 +360,15 @@ class UrlConnection(Connection):
             if post.streams:
                 post.channel.drop()
             else:
-                post.channel.reply(wire.error(None, wire.INTERNAL_ERROR, reason, status=502))
+                text = post.told or reason
+                post.channel.reply(wire.error(None, wire.INTERNAL_ERROR, text, status=502))
 
     def _answer_all(self, post: _Post, reason: str) -> None:
         with self.launch.cork:
             while post.waiting:
                 listener = post.waiting.popitem()[1]
-                failure = wire.failure(listener.id, reason)
+                failure = wire.failure(listener.id, post.told or reason)
+                failure.failure = reason
                 failure.head = Head(200)  # Whatever head the server began with is void.
                 failure.unsent = post.unsent
                 listener.reply(failure)
@@ -361,23 +396,32 @@ def _for_post(headers: Headers) -> Headers:
     return [*POST_HEADERS, *(pair for pair in headers if pair[0] not in others)]
 
 
+@functools.cache
+def _warn_once(text: str) -> None:
+    log("backend_denied", text, level="error")
+
+
 def _keep(table: dict[Any, Any], entries: dict[Any, Any]) -> None:
     table.update(entries)
     while len(table) > _KEPT:
         del table[next(iter(table))]
 
 
-def _explained(body: Message, head: Head, identifier: object) -> Message:
+def _explained(body: Message, head: Head, identifier: object, advice: str) -> Message:
     """An HTTP refusal as a JSON-RPC error. The server's own error is kept where it gave one."""
     error = wire.member(body.body, "error")
     challenges = [
         value.decode("latin-1") for name, value in head.headers if name == b"www-authenticate"
     ]
     if error and not challenges:
+        if head.status == 401:
+            _warn_once(f"The server answered HTTP 401. {advice}")
         same = body.id == identifier
         return Message(wire.one_line(body.raw), body.data) if same else body.changed(id=identifier)
     data: dict[str, object] = {"status": head.status}
     text = f"The server answered HTTP {head.status}."
+    if head.status == 401:
+        text += f" {advice}"
     if challenges:
         data["www-authenticate"] = ", ".join(challenges)
         text += f" WWW-Authenticate: {data['www-authenticate']}"

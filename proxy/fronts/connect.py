@@ -27,6 +27,7 @@ class _Connector:
     def __init__(self, backend: Backend) -> None:
         self.connection = UrlConnection(Launch(backend, Path()))
         self.connection.resends = False
+        self.connection.advice = "Give its token with --header."
         self._tools: dict[str, JsonObject] = {}
         self.connection.tool = self._tools.get
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator as Read
 from pydantic import Field, WrapValidator
@@ -164,6 +164,23 @@ def _state(node: Node, read: Callable[[Node], Any]) -> Any:
     return read(node)
 
 
+class ClientCredentials(Section):
+    EXAMPLE = '{issuer: "https://id.example", client_id: ci, client_secret: "${SECRET}"}'
+
+    issuer: Url = Field(description="The authorisation server. The secret goes nowhere else.")
+    client_id: Name = Field(description="The client's id there.")
+    client_secret: Name = Field(description="The client's secret. Give it as a `${VARIABLE}`.")
+    scopes: Names = optional("The scopes to ask for. By default, the issuer chooses.")
+    resource: Name = optional("What to ask a token for, if not for the backend's URL.")
+    allow_http: Flag = optional("Allow plain HTTP to a host other than this machine.")
+
+
+def _oauth(node: Node, read: Callable[[Node], Any]) -> Any:
+    if not node.is_mapping and node.value != "login":
+        raise node.wrong(f"`login`, or a client as in {ClientCredentials.EXAMPLE}")
+    return read(node) if node.is_mapping else "login"
+
+
 _Mapped = Annotated[Probe, Field(json_schema_extra={"type": "object"})]
 World = Annotated[str, Read(lambda node: WORLDS.get(node.name(), node.where).name)]
 
@@ -180,7 +197,12 @@ class Backend(Comparison):
         ),
     }
     ONE_OF = ("world", "command", "url")
-    GOES_WITH: ClassVar = {"options": "world", "headers": "url", "start_timeout": "command"}
+    GOES_WITH: ClassVar = {
+        "options": "world",
+        "headers": "url",
+        "oauth": "url",
+        "start_timeout": "command",
+    }
 
     world: World = optional("A simulated backend: a [world](worlds.md).")
     options: Object = optional("The settings for the world's seed.")
@@ -201,6 +223,11 @@ class Backend(Comparison):
     )
     url: Url = optional("A server on Streamable HTTP, or on the old HTTP+SSE.")
     headers: ByName[Text] = optional("Sent to the URL.")
+    oauth: Annotated[
+        ClientCredentials, WrapValidator(_oauth, ClientCredentials | Literal["login"])
+    ] = optional(
+        "How the proxy [logs in](../how-to/oauth.md) to the URL: `login`, or client credentials."
+    )
     state: Annotated[State, WrapValidator(_state, State | dict[str, _Mapped])] = optional(
         "The [probe](../how-to/own-server.md#reading-the-state) that reads what really happened, "
         "or several by name."
@@ -244,6 +271,8 @@ class Backend(Comparison):
         for name, value in env.items():
             if not name or "=" in name or "\0" in name + value:
                 raise node.at("env", name).error("no process can be given this. Write NAME: value.")
+        if "oauth" in document and "authorization" in map(str.lower, document.get("headers", {})):
+            raise node.at("oauth").error("`headers` has Authorization too. Keep one of the two.")
         for key in ("setup", "teardown", "prime"):
             check_steps(node.at(key), document.get(key, []))
         if "settle" in document and "state" not in document:

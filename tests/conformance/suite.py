@@ -22,9 +22,9 @@ class Check:
     message: str
 
 
-def scored_scenarios(revision):
+def scored_scenarios(revision, side="server"):
     package = Path(component("conformance")[-1]).resolve().parents[1]
-    return YAML(typ="safe").load(package / "requirements" / f"{revision}.yaml")["server"]
+    return YAML(typ="safe").load(package / "requirements" / f"{revision}.yaml")[side]
 
 
 def run_suite(url, revision, folder):

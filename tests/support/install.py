@@ -192,6 +192,7 @@ TESTED = {
     "server-everything": (_SERVERS, "mcp-server-everything"),
     **_npm("inspector", "mcp-inspector", "2.12.0"),
     **_npm("conformance", "conformance", "0.2.0-alpha.12"),
+    "oidc-provider": (Npm("oidc-provider", ("oidc-provider@9.16.1",)), ""),
     **_venv("mcp-server-git", "mcp-server-git", "mcp-server-git==2026.10.19"),
     **_venv("mcp-alchemy", "mcp-alchemy", "mcp-alchemy==2026.10.15.202659"),
     **_venv("redis-mcp-server", "redis-mcp-server", "redis-mcp-server==0.5.1"),

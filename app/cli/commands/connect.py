@@ -30,6 +30,6 @@ def command(url: str, headers: tuple[str, ...]) -> None:
     from lostreply.proxy.streams import take_over
     from lostreply.scenario.variables import expand
 
-    backend = scenario_for(None, url=url, headers=headers).backends[""]
+    backend = scenario_for(None, url=url, headers=headers, oauth="none").backends[""]
     backend = replace(backend, headers=expand(backend.headers, os.environ))
     platform.run_async(connect_stdio(backend, take_over()))

@@ -41,7 +41,7 @@ def command(
     `--`. The exit status is 1 if a failure was found, 0 if none was, and 3 if there could be no
     search, as when the agent fails without faults.
     """
-    keys = ("server", "url", "url_from", "headers", "headers_from", "env", "redact")
+    keys = ("server", "url", "url_from", "headers", "headers_from", "oauth", "env", "redact")
     backend = {key: given.pop(key) for key in keys}
     scenario = scenario_for(name and _one_of(name), by_reference=True, **backend)
     if name is None:

@@ -12,6 +12,7 @@ import click
 from lostreply.authoring.discovery import discover
 from lostreply.authoring.draft import draft
 from lostreply.cli.backend_options import CommandAfterDashes, scenario_for
+from lostreply.cli.oauth_option import oauth_option
 from lostreply.record.errors import InputError
 from lostreply.record.platform import run_async
 from lostreply.report.text_safety import one_line
@@ -29,6 +30,7 @@ from lostreply.report.text_safety import one_line
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 @click.option("--url", help="A Streamable HTTP or SSE server, in place of a command.")
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url.")
+@oauth_option
 @click.option(
     "--env",
     multiple=True,
@@ -46,6 +48,7 @@ def command(
     force: bool,
     url: str | None,
     headers: tuple[str, ...],
+    oauth: str | None,
     env: tuple[str, ...],
     scratch: bool,
     skip: tuple[str, ...],
@@ -68,7 +71,7 @@ def command(
         server = tuple(_absolute(part, is_program=not at) for at, part in enumerate(server))
         env = tuple(map(_absolute_setting, env))
     scenario = scenario_for(
-        None, server=server, url=url, headers=headers, env=env, by_reference=True
+        None, server=server, url=url, headers=headers, env=env, oauth=oauth, by_reference=True
     )
     name = f"{folder.name}/{path.stem}".lstrip("/")
     scenario = replace(scenario, id=name, folder=folder)

@@ -145,8 +145,10 @@ def _cautions(entry: JsonObject) -> list[str]:
     cautions = {
         "this copy of lostreply is in a cache or on PYTHONPATH, where the client may not find it. "
         "Install it with `uv tool install` or `pipx install`, and repeat this command.": passing,
-        "a browser sign-in cannot pass through a proxy. If this server needs one, uninstall this, "
-        "and give the server a token in `headers`.": bool(entries.option(entry, "--url-from"))
+        "the client's own sign-in cannot pass through a proxy. If this server needs one, run "
+        "`lostreply login URL` with its URL before you restart the client.": bool(
+            entries.option(entry, "--url-from")
+        )
         and not entries.option(entry, "--header-from"),
         "this server's sandbox now lets it write to the folder after --out. Once the client has "
         "closed, `finish` may start what that folder names, outside the sandbox. Do not wrap a "

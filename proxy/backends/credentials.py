@@ -1,0 +1,21 @@
+"""What the proxy needs of an OAuth client. The client itself is built above the proxy."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+
+class NoToken(Exception):
+    """The text says why, and what the user can do about it. It holds no secret."""
+
+    def __init__(self, text: str, *, temporary: bool = False) -> None:
+        super().__init__(text)
+        self.temporary = temporary
+
+
+class Credentials(Protocol):
+    async def token(self) -> str:
+        """An access token that is not about to expire. Raises NoToken."""
+
+    async def instead_of(self, token: str, challenge: str) -> str:
+        """Another than the one that met this `WWW-Authenticate`. Raises NoToken."""

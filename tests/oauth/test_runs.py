@@ -1,0 +1,196 @@
+"""Runs against a protected server: what the agent sees, what the server ran, and the verdict."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from lostreply.record.history import Record
+from lostreply.record.reader import find_runs
+from tests.support import quirky
+from tests.support.relay import GREETING, HttpClient, call, request
+
+pytestmark = pytest.mark.real
+
+AGENT = Path(quirky.__file__).with_name("calling_agent.py")
+
+
+def scenario(server, oauth, **keys):
+    backend = {"url": server.url, "oauth": oauth, "state": {"tool": "notes"}, "isolated": True}
+    expect = {"created": {"notes": [{"text": "a"}]}}
+    document = {"task": "Add a.", "backend": backend, "expect": expect, **keys}
+    Path("notes.json").write_text(json.dumps(document))
+    return "notes.json"
+
+
+def trial(cli, server, oauth, tool="add", agent=None, **keys):
+    """One run of an agent that tries its call three times at most."""
+    agent = shlex.join(agent or [sys.executable, "-S", "-P", str(AGENT), tool, '{"text": "a"}'])
+    done = cli("run", scenario(server, oauth, **keys), "--agent", agent, "--out", "out", *ONCE)
+    done.verdicts = [json.loads(each.read_text()) for each in Path("out").rglob("verdict.json")]
+    done.outcomes = [each["outcome"] for each in done.verdicts]
+    done.stored = "".join(e.read_text(errors="replace") for e in Path("out").rglob("*.*"))
+    return done
+
+
+ONCE = ("--trials", "1", "--no-control")
+
+
+def is_call(message, tool):
+    return message.get("params", {}).get("name") == tool
+
+
+@pytest.mark.parametrize("quirk", ["", "old_sse"])
+@pytest.mark.parametrize("kind", ["login", "client"])
+def test_an_expiry_before_each_call_leaves_no_trace(cli, issuer, protected, quirk, kind):
+    server = protected(quirk)
+    if kind == "login":
+        cli("login", server.url)
+
+    def expire_twice(headers, message):
+        if message.get("method") == "tools/call" and len(server.expired) < 2:
+            server.expire_tokens()
+
+    server.instead = expire_twice
+    done = trial(cli, server, "login" if kind == "login" else issuer.client)
+    assert done.outcomes == ["pass"], done.out + done.err
+    assert (len(server.server.notes), len(issuer.grants)) == (1, 3)
+    (record,) = map(Record.load, find_runs(Path("out")))
+    assert not record.problems and [len(each.executions) for each in record.calls] == [1]
+    assert not [each for each in server.tokens if each in done.stored + done.out + done.err]
+
+
+def test_a_modern_call_survives_an_expiry_and_the_agents_token_is_replaced(rig, issuer, protected):
+    server = protected("header_params")
+    client = rig.http("--url", server.url, "--oauth", json.dumps(issuer.client)).client()
+    client.modern(request(1, "tools/list"))
+    server.expire_tokens()
+    own = {"mcp_param_text": "a", "authorization": "Bearer the-agents-own"}
+    assert "result" in client.modern(call(2, "add", {"text": "a"}), **own).json()
+    assert len(server.server.notes) == 1 and "the-agents-own" not in repr(server.seen)
+
+
+def test_a_token_is_renewed_before_its_time_is_up(cli, rig, issuer, server):
+    issuer.set(seconds=1)
+    cli("login", server.url)
+    issuer.set(seconds=600)
+    server.seen.clear()
+    rig.stdio("--url", server.url).greet().ask(call(1, "add"))
+    assert len(server.server.notes) == 1
+    assert [each[2].get("method") for each in server.seen].count("tools/call") == 1
+
+
+@pytest.mark.parametrize("sign", ["token still good", "names the call"])
+def test_a_write_that_ran_before_its_401_is_not_sent_again(rig, issuer, server, sign):
+    def write_then_refuse(headers, message):
+        if is_call(message, "add"):
+            server.server.answer(message)
+            if sign == "token still good":
+                return 401, server.challenge("invalid_token"), b""
+            server.expire_tokens()
+            return 401, server.challenge("invalid_token"), quirky.error(message["id"], -1, "No")
+        return None
+
+    server.instead = write_then_refuse
+    client = rig.stdio("--url", server.url, "--oauth", json.dumps(issuer.client)).greet()
+    assert "error" in client.ask(call(1, "add"))
+    assert "result" in client.ask(call(2, "notes"))
+    client.close()
+    assert len(server.server.notes) == 1
+    assert "may have run" in rig.record().problems[0].message
+
+
+def test_an_outage_of_the_issuer_is_not_the_agents_failure(cli, issuer, server):
+    def go_down(headers, message):
+        if is_call(message, "notes"):
+            server.expire_tokens()
+            issuer.set(down=True)
+
+    server.instead = go_down
+    done = trial(cli, server, issuer.client)
+    assert (done.outcomes, server.server.notes) == (["inconclusive"], [])
+    assert "once the authorisation server is up" in json.dumps(done.verdicts)
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"), [("login", "--scope 'notes"), ("client", '["notes","admin"]')]
+)
+def test_a_missing_scope_is_named_and_not_asked_for(cli, issuer, server, kind, advice):
+    if kind == "login":
+        cli("login", server.url)
+    done = trial(cli, server, "login" if kind == "login" else issuer.client, "rename")
+    assert (done.outcomes, len(issuer.grants)) == (["inconclusive"], 1)
+    assert any(advice in each["message"] for each in done.verdicts[0]["reasons"])
+
+
+def test_a_bare_401_tells_the_user_and_not_the_agent(cli, rig, server):
+    proxy = rig.http(scenario(server, None))
+    response = proxy.client().post(request(0, "initialize", **GREETING))
+    assert (response.status_code, "www-authenticate" in response.headers) == (200, False)
+    assert "not available" in response.text and "login" not in response.text
+    proxy.close()
+    assert b"lostreply login URL" in proxy.process.stderr.read()
+    done = trial(cli, server, None)
+    assert done.status != 1 and "lostreply login URL" in done.out + done.err
+
+
+@pytest.mark.parametrize(
+    ("change", "said"), [(None, "lostreply login URL"), ("a-wrong-word", "invalid_client")]
+)
+def test_a_campaign_that_cannot_log_in_says_so(cli, issuer, server, change, said):
+    done = trial(cli, server, issuer.client | {"client_secret": change} if change else "login")
+    assert done.status == 2 and said in done.err, done.out + done.err
+    assert "a-wrong-word" not in done.stored + done.out + done.err
+
+
+def test_neither_an_echoed_token_nor_the_secret_reaches_the_agent_or_the_record(
+    cli, rig, issuer, server
+):
+    def echo(headers, message):
+        if not is_call(message, "add"):
+            return None
+        result = {"content": [{"type": "text", "text": headers["authorization"]}]}
+        reply = {"jsonrpc": "2.0", "id": message["id"], "result": result}
+        return 200, {"x-seen": headers["authorization"]}, reply
+
+    server.instead = echo
+    spelt_out = issuer.client | {"client_secret": "the-clients-own-word"}
+    proxy = rig.http(scenario(server, spelt_out))
+    response = proxy.client().greet().post(call(1, "add"))
+    proxy.close()
+    seen = response.text + repr(response.headers.raw)
+    stored = "".join(each.read_text() for each in rig.out.rglob("*.json*"))
+    assert seen.count("Bearer redacted:access-token") == 2 and "redacted:access-token" in stored
+    assert server.tokens[-1] not in seen + stored and spelt_out["client_secret"] not in stored
+    agent = [sys.executable, "-S", "-c", "import os; print('has it:', 'CI_WORD' in os.environ)"]
+    assert "has it: False" in trial(cli, server, issuer.client, agent=agent).stored
+
+
+def test_a_redirect_takes_no_token_to_another_origin(rig, issuer, protected):
+    server, other = protected(), protected()
+    server.instead = lambda headers, message: (307, {"location": other.url}, b"")
+    client = rig.stdio("--url", server.url, "--oauth", json.dumps(issuer.client))
+    assert "307" in client.ask(request(0, "initialize", **GREETING))["error"]["message"]
+    assert server.tokens and not other.seen
+
+
+def test_a_late_commit_gets_a_token_after_its_process_has_gone(cli, rig, issuer, server):
+    late = [{"fault": "late_commit", "tool": "add", "after_calls": 9}]
+    spelt_out = issuer.client | {"client_secret": "the-clients-own-word"}
+    client = rig.stdio(scenario(server, spelt_out, faults=late), "--run", "late").greet()
+    client.ask(call(1, "add", {"text": "a"}))
+    client.process.kill()
+    client.process.wait()
+    server.expire_tokens()
+    assert not server.server.notes
+    cli("finish", "--run", "late", "--out", rig.out)
+    assert (len(server.server.notes), rig.record().problems) == (1, [])
+
+
+def test_the_sidecars_runs_share_a_token(cli, rig, issuer, server):
+    proxy = rig.http(scenario(server, issuer.client), "--control", "0", "--allow-shared")
+    for _ in range(2):
+        assert "result" in HttpClient(proxy.url).greet().ask(call(1, "add"))
+    assert issuer.grants == ["client_credentials"]
