@@ -21,6 +21,7 @@ from lostreply.runs.logins import TokenFile, folder_for
 from lostreply.scenario.model import Backend, ClientCredentials
 
 _LOG_IN = "Run `lostreply login URL` with the backend's URL."
+_GAVE_UP = ("token_rejected", "new_token_rejected")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,18 +143,26 @@ class BackendCredentials:
     async def token(self) -> str:
         return await self._get(None, None)
 
-    async def instead_of(self, token: str, challenge: str) -> str:
+    async def instead_of(self, token: str, challenge: str, *, insist: bool = False) -> str:
         refusal = httpx2.Response(401, headers={b"www-authenticate": challenge.encode("latin-1")})
-        return await self._get(token, refusal)
+        return await self._get(token, refusal, insist)
 
-    async def _get(self, rejected: str | None, refusal: httpx2.Response | None) -> str:
+    async def _get(
+        self, rejected: str | None, refusal: httpx2.Response | None, insist: bool = False
+    ) -> str:
         auth, challenge = self._opened(), None
         if refusal:
             challenge = sdk.Challenge.from_response(refusal, auth.server_url)
         try:
             if challenge and challenge.insufficient_scope:
                 return await self._with_scopes(auth, rejected, challenge.scopes)
-            return await auth.get_access_token(rejected_token=rejected, challenge=challenge)
+            try:
+                return await auth.get_access_token(rejected_token=rejected, challenge=challenge)
+            except sdk.OAuthError as error:
+                if not (insist and error.reason in _GAVE_UP):
+                    raise
+            token = await auth.get_access_token()
+            return token if token != rejected else (await auth.refresh()).access_token
         except sdk.OAuthError as error:
             raise self._explained(error) from None
 

@@ -40,6 +40,7 @@ class AuthorizedTransport(EitherTransport):
         super().__init__(url, headers, limit)
         self._credentials = credentials
         self._hidden: dict[bytes, None] = {}
+        self._renewal_helps = True
 
     async def start(self) -> None:
         """A missing login is better told now than by every run. An outage may pass."""
@@ -72,10 +73,11 @@ class AuthorizedTransport(EitherTransport):
                 with contextlib.suppress(NoToken):  # For the calls after this one.
                     await self._credentials.instead_of(token, challenge)
                 raise Denied(_MAY_HAVE_RUN, may_have_run=True)
-            token = await self._credentials.instead_of(token, challenge)
+            token = await self._credentials.instead_of(token, challenge, insist=self._renewal_helps)
         except NoToken as error:
             raise Denied(str(error)) from None
         response, challenge = await send(token, headers, body)
+        self._renewal_helps = challenge is None
         if challenge is None:
             return response
         await response.aclose()

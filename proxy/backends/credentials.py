@@ -17,5 +17,8 @@ class Credentials(Protocol):
     async def token(self) -> str:
         """An access token that is not about to expire. Raises NoToken."""
 
-    async def instead_of(self, token: str, challenge: str) -> str:
-        """Another than the one that met this `WWW-Authenticate`. Raises NoToken."""
+    async def instead_of(self, token: str, challenge: str, *, insist: bool = False) -> str:
+        """Another than the one that met this `WWW-Authenticate`. Raises NoToken.
+
+        Unless we `insist`, it gives up on a server that has refused several in a short time.
+        """

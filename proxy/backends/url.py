@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import Coroutine, Hashable
 from typing import Any
 
 from lostreply.proxy.backends.base import Connection, Launch
 from lostreply.proxy.backends.bridge import POST_HEADERS, Bridge
 from lostreply.proxy.backends.old_sse import EitherTransport
+from lostreply.proxy.backends.refusals import HOW_TO_GET_IN, explained, warn_once
 from lostreply.proxy.backends.schemas import Schemas
 from lostreply.proxy.backends.upstream import Denied, Response, Unreachable
 from lostreply.proxy.protocol import wire
@@ -18,15 +18,10 @@ from lostreply.proxy.protocol.channel import Channel, Listener, Session
 from lostreply.proxy.protocol.framing import Oversized
 from lostreply.proxy.protocol.headers import made_for
 from lostreply.proxy.protocol.wire import Head, Headers, Message, key, retyped
-from lostreply.record.logs import log
 
 _KEPT = 10_000
 _RESUMES = 5
 _MIRRORS = (b"mcp-method", b"mcp-name", b"mcp-param-", b"mcp-protocol-version")
-_HOW_TO_GET_IN = (
-    "If it uses OAuth, run `lostreply login URL` with its URL, and in a scenario add "
-    "`oauth: login` to the backend. If it takes a key, give a valid one with --header or `headers`."
-)
 
 
 class _Post:
@@ -57,7 +52,7 @@ class UrlConnection(Connection):
     speaks_http = True
     resends = True
     """Whether a bridged request that finds its session gone is sent again in a new one."""
-    advice = _HOW_TO_GET_IN
+    advice = HOW_TO_GET_IN
     """What to do about a 401."""
 
     def __init__(self, launch: Launch) -> None:
@@ -193,7 +188,7 @@ class UrlConnection(Connection):
             post.unsent = error.unconnected and not post.streams  # Else it failed to resume.
             post.told = error.told
             if error.told:
-                _warn_once(str(error))
+                warn_once(str(error))
             self._fail(post, str(error))
         post.sink.end()
 
@@ -249,7 +244,7 @@ class UrlConnection(Connection):
             await response.aclose()
             raise Denied(text, may_have_run=True)
         if passes:
-            _warn_once(text)
+            warn_once(text)
 
     async def _hear(self, response: Response, post: _Post, bridge: Bridge | None = None) -> None:
         passes = post.channel.passes_http
@@ -287,7 +282,7 @@ class UrlConnection(Connection):
             post.channel.reply(frame)
         elif listener := post.take(frame):
             if not passes and response.head.status >= 300:
-                frame = _explained(frame, response.head, frame.id, self.advice)
+                frame = explained(frame, response.head, frame.id, self.advice)
             if not passes and frame.id != listener.id:
                 frame = frame.changed(id=listener.id)
             listener.reply(frame)
@@ -312,7 +307,7 @@ class UrlConnection(Connection):
             post.channel.reply(Message(wire.one_line(body.raw), body.data))  # Its parse error.
         while post.waiting:
             listener = post.waiting.popitem()[1]
-            stand_in = _explained(body, head, listener.id, self.advice)
+            stand_in = explained(body, head, listener.id, self.advice)
             if not 400 <= head.status < 500:
                 stand_in.failure = f"The server answered HTTP {head.status} and no reply."
                 self.on_problem("backend_failed", stand_in.failure)
@@ -396,37 +391,7 @@ def _for_post(headers: Headers) -> Headers:
     return [*POST_HEADERS, *(pair for pair in headers if pair[0] not in others)]
 
 
-@functools.cache
-def _warn_once(text: str) -> None:
-    log("backend_denied", text, level="error")
-
-
 def _keep(table: dict[Any, Any], entries: dict[Any, Any]) -> None:
     table.update(entries)
     while len(table) > _KEPT:
         del table[next(iter(table))]
-
-
-def _explained(body: Message, head: Head, identifier: object, advice: str) -> Message:
-    """An HTTP refusal as a JSON-RPC error. The server's own error is kept where it gave one."""
-    error = wire.member(body.body, "error")
-    challenges = [
-        value.decode("latin-1") for name, value in head.headers if name == b"www-authenticate"
-    ]
-    if error and not challenges:
-        if head.status == 401:
-            _warn_once(f"The server answered HTTP 401. {advice}")
-        same = body.id == identifier
-        return Message(wire.one_line(body.raw), body.data) if same else body.changed(id=identifier)
-    data: dict[str, object] = {"status": head.status}
-    text = f"The server answered HTTP {head.status}."
-    if head.status == 401:
-        text += f" {advice}"
-    if challenges:
-        data["www-authenticate"] = ", ".join(challenges)
-        text += f" WWW-Authenticate: {data['www-authenticate']}"
-    if retry := wire.header(head.headers, b"retry-after"):
-        data["retry-after"] = retry
-    if body.raw:
-        data["body"] = body.raw[:2000].decode(errors="replace")
-    return wire.error(identifier, wire.INTERNAL_ERROR, text, data)

@@ -117,12 +117,12 @@ def test_init_writes_no_secret(cli, issuer, server, monkeypatch):
 def test_a_desktop_entry_is_wrapped_once_there_is_a_login(cli, server):
     entry = {"type": "http", "url": server.url, "oauth": {"clientId": "theirs"}}
     Path("mcp.json").write_text(original := json.dumps({"mcpServers": {"notes": entry}}))
-    install = ("install", "--config", "mcp.json", "--wrap", "notes")
+    install = ("install", "--config", "mcp.json", "--wrap", "notes", "--yes")
     assert "lostreply login URL" in cli(*install).err
     cli("login", server.url)
     assert cli(*install).status == 0
-    assert "3 tools" in cli("doctor", "--config", "mcp.json").out
+    assert "ok, tools: 3" in cli("doctor", "--config", "mcp.json").out
     cli("logout", server.url)
     assert "lostreply login URL" in cli("doctor", "--config", "mcp.json").out
-    cli("uninstall", "--config", "mcp.json")
+    cli("uninstall", "--config", "mcp.json", "--yes")
     assert json.loads(Path("mcp.json").read_text()) == json.loads(original)

@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from lostreply.record.history import Record
 from lostreply.record.reader import find_runs
 from tests.support import quirky
-from tests.support.relay import GREETING, HttpClient, call, request
+from tests.support.relay import GREETING, HttpClient, call, eventually, request
 
 pytestmark = pytest.mark.real
 
@@ -35,7 +36,7 @@ def trial(cli, server, oauth, tool="add", agent=None, **keys):
     return done
 
 
-ONCE = ("--trials", "1", "--no-control")
+ONCE = ("--trials", "1")
 
 
 def is_call(message, tool):
@@ -44,7 +45,7 @@ def is_call(message, tool):
 
 @pytest.mark.parametrize("quirk", ["", "old_sse"])
 @pytest.mark.parametrize("kind", ["login", "client"])
-def test_an_expiry_before_each_call_leaves_no_trace(cli, issuer, protected, quirk, kind):
+def test_an_expiry_in_mid_run_leaves_no_trace(cli, issuer, protected, quirk, kind):
     server = protected(quirk)
     if kind == "login":
         cli("login", server.url)
@@ -58,28 +59,30 @@ def test_an_expiry_before_each_call_leaves_no_trace(cli, issuer, protected, quir
     assert done.outcomes == ["pass"], done.out + done.err
     assert (len(server.server.notes), len(issuer.grants)) == (1, 3)
     (record,) = map(Record.load, find_runs(Path("out")))
-    assert not record.problems and [len(each.executions) for each in record.calls] == [1]
+    assert not record.problems and [len(each.executions) for each in record.calls.values()] == [1]
     assert not [each for each in server.tokens if each in done.stored + done.out + done.err]
 
 
-def test_a_modern_call_survives_an_expiry_and_the_agents_token_is_replaced(rig, issuer, protected):
+def test_a_modern_call_survives_expiries_and_the_agents_token_is_replaced(rig, issuer, protected):
     server = protected("header_params")
     client = rig.http("--url", server.url, "--oauth", json.dumps(issuer.client)).client()
     client.modern(request(1, "tools/list"))
-    server.expire_tokens()
     own = {"mcp_param_text": "a", "authorization": "Bearer the-agents-own"}
-    assert "result" in client.modern(call(2, "add", {"text": "a"}), **own).json()
-    assert len(server.server.notes) == 1 and "the-agents-own" not in repr(server.seen)
+    for _ in range(6):  # More in a minute than the SDK would renew by itself.
+        server.expire_tokens()
+        assert "result" in client.modern(call(2, "add", {"text": "a"}), **own).json()
+    assert len(server.server.notes) == 6 and "the-agents-own" not in repr(server.seen)
 
 
-def test_a_token_is_renewed_before_its_time_is_up(cli, rig, issuer, server):
+def test_a_token_is_renewed_before_its_time_is_up(cli, issuer, server):
     issuer.set(seconds=1)
     cli("login", server.url)
+    expiry = time.time() + 1
     issuer.set(seconds=600)
-    server.seen.clear()
-    rig.stdio("--url", server.url).greet().ask(call(1, "add"))
-    assert len(server.server.notes) == 1
-    assert [each[2].get("method") for each in server.seen].count("tools/call") == 1
+    eventually(lambda: time.time() > expiry)
+    assert cli("init", "--url", server.url, "-o", "-").status == 0
+    assert issuer.grants == ["authorization_code", "refresh_token"]
+    assert len({each[1].get("authorization") for each in server.seen} - {None}) == 1
 
 
 @pytest.mark.parametrize("sign", ["token still good", "names the call"])
@@ -100,6 +103,13 @@ def test_a_write_that_ran_before_its_401_is_not_sent_again(rig, issuer, server, 
     client.close()
     assert len(server.server.notes) == 1
     assert "may have run" in rig.record().problems[0].message
+
+
+def test_a_server_that_takes_no_token_does_not_get_one_for_each_request(cli, rig, issuer, server):
+    client = rig.stdio("--url", server.url, "--oauth", json.dumps(issuer.client)).greet()
+    server.instead = lambda headers, message: (401, server.challenge("invalid_token"), b"")
+    assert all("error" in client.ask(call(number, "add")) for number in range(1, 11))
+    assert len(issuer.grants) < 7
 
 
 def test_an_outage_of_the_issuer_is_not_the_agents_failure(cli, issuer, server):
@@ -189,7 +199,8 @@ def test_a_late_commit_gets_a_token_after_its_process_has_gone(cli, rig, issuer,
     assert (len(server.server.notes), rig.record().problems) == (1, [])
 
 
-def test_the_sidecars_runs_share_a_token(cli, rig, issuer, server):
+def test_the_sidecars_runs_share_a_token(cli, rig, issuer, server, monkeypatch):
+    monkeypatch.setenv("LOSTREPLY_TOKEN", "the-control-token")
     proxy = rig.http(scenario(server, issuer.client), "--control", "0", "--allow-shared")
     for _ in range(2):
         assert "result" in HttpClient(proxy.url).greet().ask(call(1, "add"))
