@@ -196,7 +196,7 @@ class BackendCredentials:
 
     def _explained(self, error: sdk.OAuthError) -> NoToken:
         temporary = isinstance(error, sdk.OAuthUnavailableError)
-        said = _said(error, self._client and self._client.client_secret)
+        said = _said(error, self._client.client_secret if self._client else None)
         if temporary:
             remedy = "Try again once the authorisation server is up."
         elif not self._client:

@@ -49,7 +49,7 @@ class Response:
     def __init__(self, response: httpx2.Response, limit: int) -> None:
         self._response = response
         self._limit = limit
-        self.chunks = response.aiter_bytes()
+        self.chunks: AsyncIterator[bytes] = response.aiter_bytes()
         self._peeked = b""
         self.url = response.url
         self.head = Head(
