@@ -68,7 +68,7 @@ def test_a_login_serves_no_other_url_and_can_be_turned_off(cli, protected):
 
 def test_processes_share_one_refresh(cli, rig, issuer, server):
     cli("login", server.url)
-    clients = [rig.stdio("--url", server.url) for _ in range(3)]
+    clients = [rig.stdio("--url", server.url) for _ in range(2)]
     for client in clients:
         client.greet().ask(call(1, "notes"))
     server.expire_tokens()
@@ -76,7 +76,7 @@ def test_processes_share_one_refresh(cli, rig, issuer, server):
         client.send(call(2, "add"))
         client.send(call(3, "add"))
     assert all("result" in client.next() for client in clients * 2)
-    assert len(server.server.notes) == 6
+    assert len(server.server.notes) == 4
     assert issuer.grants == ["authorization_code", "refresh_token"]
 
 

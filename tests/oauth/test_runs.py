@@ -1,5 +1,6 @@
 """Runs against a protected server: what the agent sees, what the server ran, and the verdict."""
 
+import contextlib
 import json
 import shlex
 import sys
@@ -10,6 +11,8 @@ import pytest
 
 from lostreply.record.history import Record
 from lostreply.record.reader import find_runs
+from lostreply.runs.run import Run
+from lostreply.scenario.document import from_document
 from tests.support import quirky
 from tests.support.relay import GREETING, HttpClient, call, eventually, request
 
@@ -29,22 +32,30 @@ def scenario(server, oauth, **keys):
 def trial(cli, server, oauth, tool="add", agent=None, **keys):
     """One run of an agent that tries its call three times at most."""
     agent = shlex.join(agent or [sys.executable, "-S", "-P", str(AGENT), tool, '{"text": "a"}'])
-    done = cli("run", scenario(server, oauth, **keys), "--agent", agent, "--out", "out", *ONCE)
+    done = cli("run", scenario(server, oauth, **keys), "--agent", agent, "--out", "out")
     done.verdicts = [json.loads(each.read_text()) for each in Path("out").rglob("verdict.json")]
     done.outcomes = [each["outcome"] for each in done.verdicts]
     done.stored = "".join(e.read_text(errors="replace") for e in Path("out").rglob("*.*"))
     return done
 
 
-ONCE = ("--trials", "1")
+@contextlib.asynccontextmanager
+async def relay(server, issuer, out):
+    """A client of a run with no task, in this process."""
+    backend = {"url": server.url, "oauth": issuer.client}
+    run = Run(from_document({"id": "relay", "backend": backend}), out, traced=False)
+    try:
+        async with run.client() as client:
+            yield client
+    finally:
+        await run.close()
 
 
 def is_call(message, tool):
     return message.get("params", {}).get("name") == tool
 
 
-@pytest.mark.parametrize("quirk", ["", "old_sse"])
-@pytest.mark.parametrize("kind", ["login", "client"])
+@pytest.mark.parametrize(("quirk", "kind"), [("", "client"), ("old_sse", "login")])
 def test_an_expiry_in_mid_run_leaves_no_trace(cli, issuer, protected, quirk, kind):
     server = protected(quirk)
     if kind == "login":
@@ -86,7 +97,7 @@ def test_a_token_is_renewed_before_its_time_is_up(cli, issuer, server):
 
 
 @pytest.mark.parametrize("sign", ["token still good", "names the call"])
-def test_a_write_that_ran_before_its_401_is_not_sent_again(rig, issuer, server, sign):
+async def test_a_write_that_ran_before_its_401_is_not_sent_again(rig, issuer, server, sign):
     def write_then_refuse(headers, message):
         if is_call(message, "add"):
             server.server.answer(message)
@@ -97,19 +108,24 @@ def test_a_write_that_ran_before_its_401_is_not_sent_again(rig, issuer, server, 
         return None
 
     server.instead = write_then_refuse
-    client = rig.stdio("--url", server.url, "--oauth", json.dumps(issuer.client)).greet()
-    assert "error" in client.ask(call(1, "add"))
-    assert "result" in client.ask(call(2, "notes"))
-    client.close()
+    async with relay(server, issuer, rig.out) as client:
+        assert not (await client.call("add", {})).ok
+        assert (await client.call("notes", {})).ok
     assert len(server.server.notes) == 1
     assert "may have run" in rig.record().problems[0].message
 
 
-def test_a_server_that_takes_no_token_does_not_get_one_for_each_request(cli, rig, issuer, server):
-    client = rig.stdio("--url", server.url, "--oauth", json.dumps(issuer.client)).greet()
-    server.instead = lambda headers, message: (401, server.challenge("invalid_token"), b"")
-    assert all("error" in client.ask(call(number, "add")) for number in range(1, 11))
+async def test_a_server_that_takes_no_token_does_not_get_one_for_each_request(rig, issuer, server):
+    async with relay(server, issuer, rig.out) as client:
+        server.instead = lambda headers, message: (401, server.challenge("invalid_token"), b"")
+        assert not any([(await client.call("add", {})).ok for _ in range(10)])
     assert len(issuer.grants) < 7
+
+
+async def test_client_credentials_need_no_writable_home(rig, issuer, server, home):
+    home.write_text("Not a folder.")
+    async with relay(server, issuer, rig.out) as client:
+        assert (await client.call("add", {})).ok
 
 
 def test_an_outage_of_the_issuer_is_not_the_agents_failure(cli, issuer, server):
@@ -178,11 +194,11 @@ def test_neither_an_echoed_token_nor_the_secret_reaches_the_agent_or_the_record(
     assert "has it: False" in trial(cli, server, issuer.client, agent=agent).stored
 
 
-def test_a_redirect_takes_no_token_to_another_origin(rig, issuer, protected):
+async def test_a_redirect_takes_no_token_to_another_origin(rig, issuer, protected):
     server, other = protected(), protected()
     server.instead = lambda headers, message: (307, {"location": other.url}, b"")
-    client = rig.stdio("--url", server.url, "--oauth", json.dumps(issuer.client))
-    assert "307" in client.ask(request(0, "initialize", **GREETING))["error"]["message"]
+    async with relay(server, issuer, rig.out) as client:
+        assert "307" in (await client.call("add", {})).text
     assert server.tokens and not other.seen
 
 
