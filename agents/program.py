@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+from lostreply.record import credentials
 from lostreply.agents.base import Assignment, Message
 from lostreply.agents.process import Output, Process, Tail
 from lostreply.agents.workspace import workspace
@@ -39,6 +40,8 @@ class Program:
         if not self.argv:
             raise InputError("the command is empty. Give a program and its arguments.", "--agent")
         self.folder = folder and folder.expanduser().resolve()
+        self.secrets = credentials.in_arguments(self.argv)
+        credentials.remember(self.secrets)
         shown = without_secrets(self.argv)
         self.description: JsonObject = {"name": shlex.join(shown), "command": shown}
         if self.folder:
@@ -105,7 +108,7 @@ class Launcher:
             await process.end()
             if errors := self._stderr.text():
                 assignment.keep(STDERR_FILE, errors)
-            assignment.so_far.stderr = without_secret_variables(errors)
+            assignment.so_far.stderr = errors
             assignment.so_far.exit_status = process.exit_status
 
     def _start(self, values: dict[str, str], stdout: Output, listens: bool) -> Process:
@@ -185,24 +188,30 @@ def _environment(values: dict[str, str], traceparent: str, folder: Path) -> dict
     }
 
 
-def without_secrets(argv: list[str]) -> list[str]:
+def without_secrets(argv: Sequence[str]) -> list[str]:
     """The command as it may be stored. So a key can also be changed before `--resume`."""
-    shown = []
-    for before, argument in zip(["", *argv], argv, strict=False):
+    shown = credentials.masked_arguments(argv)
+    # Stored campaigns have these masked whatever the value, and must still resume.
+    for index, (before, argument) in enumerate(zip(["", *argv], argv, strict=False)):
         name, equals, _ = argument.partition("=")
         if re.fullmatch(r"-[\w-]+", before) and _SECRET_NAME.search(before) and name[:1] != "-":
-            argument = "***"
+            shown[index] = credentials.MASK
         elif equals and re.fullmatch(r"[\w-]+", name) and _SECRET_NAME.search(name):
-            argument = f"{name}=***"
-        shown.append(without_secret_variables(argument))
-    return shown
+            shown[index] = f"{name}={credentials.MASK}"
+    inherited = {v for name, v in os.environ.items() if len(v) >= 8 and _SECRET_NAME.search(name)}
+    inherited |= credentials.in_environment(os.environ) | credentials.in_arguments(argv)
+    return [credentials.without(each, inherited) for each in shown]
 
 
-def without_secret_variables(text: str) -> str:
-    for name, value in os.environ.items():
-        if len(value) >= 8 and _SECRET_NAME.search(name):
-            text = text.replace(value, "***")
-    return text
+def same_agent(stored: JsonObject, described: JsonObject) -> bool:
+    """An earlier release may have stored a secret that is masked today."""
+    if stored != described and "command" in stored:
+        shown = without_secrets(stored["command"])
+        kind = stored["name"].removesuffix(shlex.join(stored["command"]))
+        stored = stored | {"name": kind + shlex.join(shown), "command": shown}
+    if stored.get("base_url"):
+        stored = stored | {"base_url": credentials.masked_arguments([stored["base_url"]])[0]}
+    return stored == described
 
 
 def _anchored(argument: str, folder: Path) -> str:

@@ -6,13 +6,12 @@ import os
 import re
 from dataclasses import replace
 
-from lostreply.runs.secrets import IN_URL, SECRET_NAME, in_arguments, inherited_secret
+from lostreply.record import credentials
 from lostreply.scenario.model import Backend
 
 _TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
 _IN_ADDRESS = (
     re.compile(r"://[^/:@\s]*:([^/\s]+)@"),  # To the last @, which a password may also have.
-    re.compile(IN_URL),
     re.compile(r"://(?=[^/:@]*\d)([\w+=-]{20,})@"),
     re.compile(r"(?<=/)(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])([\w+=-]{20,})(?=[/?]|$)"),
 )
@@ -25,13 +24,18 @@ class SecretVariables:
 
     def __init__(self) -> None:
         self.used: set[str] = set()
-        self._names = {v: name for name, v in os.environ.items() if inherited_secret(name, v)}
+        self._names = {
+            value: name
+            for name, value in os.environ.items()
+            if credentials.is_secret_name(name) and credentials.is_distinctive(value)
+        }
 
     def out_of(self, backend: Backend) -> Backend:
         """Pass each text of the result through `in_text` too."""
         argv = backend.command or ()
-        for secret in in_arguments(argv):
-            self._variable("SERVER_SECRET", secret)  # `in_text` then finds it.
+        for secret in sorted(credentials.in_arguments(argv)):
+            name = "URL" if any("://" in each and secret in each for each in argv) else "SERVER"
+            self._variable(f"{name}_SECRET", secret)  # `in_text` then finds it.
         return replace(
             backend.with_client_secret(lambda secret: self._variable("CLIENT_SECRET", secret)),
             command=(*argv[:1], *map(self._argument, argv, argv[1:])) or None,
@@ -45,6 +49,8 @@ class SecretVariables:
             start, end = (at - match.start() for at in match.span(group))
             return match[0][:start] + self._variable("URL_SECRET", match[group]) + match[0][end:]
 
+        for start, end in reversed(credentials.joined(credentials.in_urls(text))):
+            text = text[:start] + self._variable("URL_SECRET", text[start:end]) + text[end:]
         # Only on the web can a part of the path be a key.
         patterns = _IN_ADDRESS if re.match(r"\S*https?://", text) else _IN_ADDRESS[:-1]
         for pattern in (*(patterns if "://" in text else ()), _IN_SETTINGS):
@@ -59,12 +65,14 @@ class SecretVariables:
         option = _OPTION.fullmatch(word)
         name, value = option.groups() if option else (before, word)
         is_value = option or (re.fullmatch(r"-[\w-]+", before) and not word.startswith("-"))
-        if is_value and _is_secret_name(name):
+        if is_value and credentials.is_secret_name(name):
             return word.removesuffix(value) + self._variable("SERVER_SECRET", value)
         return word
 
     def _setting(self, name: str, value: str) -> str:
-        secret = _is_secret_name(name) or _TOKEN.fullmatch(value.rpartition(" ")[2])
+        secret = credentials.is_secret_name(name) or _TOKEN.fullmatch(value.rpartition(" ")[2])
+        for inner in () if secret or "://" in value else credentials.in_setting(value):
+            self._variable("SERVER_SECRET", inner)  # `in_text` then finds it.
         return self._variable(name, value) if secret else value
 
     def _variable(self, name: str, value: str) -> str:
@@ -78,8 +86,3 @@ class SecretVariables:
             self._names[value] = name
         self.used.add(self._names[value])
         return f"${{{self._names[value]}}}"
-
-
-def _is_secret_name(name: str) -> bool:
-    secret = re.search(SECRET_NAME, name) or re.search(r"(?i)[_-](?:pwd|auth)$", name)
-    return bool(secret) and not re.search(r"(?i)(file|path|dir)$", name)

@@ -69,6 +69,7 @@ async def run_trial(
         labels=labels,
         expectation=expectation,
         watchers=[copy.listener],
+        tokens=getattr(getattr(agent, "program", agent), "secrets", ()),
     )
     user = ScriptedUser(run, lambda: copy.has("fault"))
     assignment, connected = None, None

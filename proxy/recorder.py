@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol, cast
 
+from lostreply.record.jsonio import JsonObject
 from lostreply.proxy.changes import OTHER_PROCESSES, Changes
 from lostreply.proxy.core.state import RunState
 from lostreply.record import events
@@ -16,7 +17,7 @@ from lostreply.record.events import Event, Owner
 from lostreply.record.journal import GOES_ON, Cork, Journal
 from lostreply.record.logs import log
 from lostreply.record.reader import RECORD_FILE
-from lostreply.record.redaction import Redactor
+from lostreply.record.redaction import Redactor, map_strings
 
 
 class Sharing(Protocol):
@@ -35,6 +36,10 @@ class Sharing(Protocol):
     def turn(self) -> AbstractAsyncContextManager[None]: ...
 
     def load_originals(self, redactor: Redactor) -> None: ...
+
+    def keep_late(self, call: int, arguments: JsonObject | None) -> None: ...
+
+    def late_arguments(self, call: int) -> JsonObject | None: ...
 
 
 class Recorder:
@@ -85,10 +90,23 @@ class Recorder:
 
     def _catch_up(self) -> None:
         for event in self.journal.unseen():
-            if event["event"] not in ("run", "state", "tools") and self.sharing:
+            self.redactor.note_recorded(event)
+            if self.sharing:
                 self.sharing.load_originals(self.redactor)
-                event = self.redactor.restored(event)
+                if event["event"] not in ("run", "state", "tools"):
+                    event = self.redactor.restored(event)
+                if event["event"] == "defer" and (request := self.state.open.get(event["call"])):
+                    kept = self.sharing.late_arguments(event["call"])
+                    request["arguments"] = kept or request["arguments"]
             self.state.fold([cast(Event, event)])
+
+    def keep_late(self, call: int, arguments: JsonObject | None) -> None:
+        """Another process may have to commit it, and the record lacks what is redacted."""
+        redactor = self.redactor
+        if self.sharing and (
+            arguments is None or map_strings(redactor.fields(arguments), redactor.text) != arguments
+        ):
+            self.sharing.keep_late(call, arguments)
 
     def append(self, event: Event) -> None:
         self.append_all((event,))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+from lostreply.record.credentials import is_distinctive
 from lostreply.proxy.active_call import ActiveCall, Tasks
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.core.tools import REPORT_OUTCOME
@@ -38,7 +39,8 @@ class Router:
         self.connection.detach(session)
 
     def keep_out_of_record(self, secret: str) -> None:
-        self.relay.recorder.redactor.learn(secret)
+        if is_distinctive(secret):
+            self.relay.recorder.redactor.learn(secret)
 
     def receive(self, message: Message, channel: Channel) -> None:
         if self._hides:

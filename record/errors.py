@@ -17,10 +17,11 @@ class InputError(Exception):
 
     def __str__(self) -> str:
         """Safe to print, though it may quote a backend's error or its tools' names."""
+        from lostreply.record.credentials import printable
         from lostreply.record.hidden import visible
 
         text = f"{self.where}: {self.message}" if self.where else self.message
-        return visible(text, keep_lines=True)
+        return visible(printable(text), keep_lines=True)
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

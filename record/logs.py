@@ -8,6 +8,7 @@ import time
 from typing import IO, AnyStr, TextIO
 
 from lostreply.record import platform
+from lostreply.record.credentials import printable
 from lostreply.record.jsonio import Json, dumps
 
 _PREFIX = "lostreply: "
@@ -34,7 +35,9 @@ class _JsonLines(io.TextIOBase):
     def entry(self, level: str, event: str, message: str, fields: dict[str, Json]) -> None:
         seconds, fraction = divmod(time.time_ns() // 10**6, 1000)
         at = f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{fraction:03}Z"
-        line = dumps({"time": at, "level": level, "event": event, "message": message, **fields})
+        fields = {k: printable(v) if isinstance(v, str) else v for k, v in fields.items()}
+        said = printable(message)
+        line = dumps({"time": at, "level": level, "event": event, "message": said, **fields})
         _write(self._target.buffer, line + b"\n")
 
     def fileno(self) -> int:
@@ -51,7 +54,7 @@ def log(event: str, message: str, *, level: str = "info", **fields: Json) -> Non
     else:
         from lostreply.record.hidden import visible
 
-        _write(sys.stderr, f"{_PREFIX}{visible(message, keep_lines=True)}\n")
+        _write(sys.stderr, f"{_PREFIX}{visible(printable(message), keep_lines=True)}\n")
 
 
 def _write(stream: IO[AnyStr] | None, line: AnyStr) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import orjson
 
+from lostreply.record.searching import SHORTEST, Mark, Marks, Swaps
 from lostreply.record.calls import matches
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, leaves, loads
 from lostreply.record.reader import StoredEvent
@@ -20,9 +21,15 @@ PREFIX = "redacted:"
 _PAYLOADS = (
     *("arguments", "result", "error", "failure", "state", "edits", "scenario", "rules"),
     *("details", "answer", "message", "tools", "definition", "expect", "labels", "agent", "unread"),
+    *("reply", "sentence"),
 )
-_SHORTEST = 4
-_LEARNED = 1000
+_PATHS = ("source", "folder", "file", "name")
+_COMPARED = ("run", "tools", "expectation", "state")
+_OWN_WORDS = b"content text type isError structuredContent message status success failure unverified"
+"""What grading reads in a result or a claim."""
+_STAND_IN = rf"({PREFIX}[0-9a-f]{{16}})"
+_FEW = 64
+_COMPARED_BYTES = 16 << 20
 
 
 def map_strings(value: Json, change: Callable[[str], str]) -> Json:
@@ -35,33 +42,13 @@ def map_strings(value: Json, change: Callable[[str], str]) -> Json:
     return value
 
 
-class _Swaps:
-    """Replaces several texts in one pass, the longest first."""
+def holds_stand_in(value: Json) -> bool:
+    return re.search(_STAND_IN.encode(), dumps(value)) is not None
 
-    def __init__(self) -> None:
-        self.table: dict[str, str] = {}
-        self._needles: list[bytes] | None = None
-        self._pattern: re.Pattern[str] | None = None
 
-    def add(self, text: str, stand_in: str) -> None:
-        # A tool's text is often JSON itself, where the value stands escaped once more.
-        for form in (text, dumps(text)[1:-1].decode()):
-            self.table.setdefault(form, stand_in)
-        self._needles = self._pattern = None
-
-    def occur_in(self, line: bytes) -> bool:
-        if self._needles is None:
-            self._needles = [dumps(text)[1:-1] for text in self.table]
-        # A line with a lone surrogate is all escapes, where a needle may be spelt otherwise.
-        return any(map(line.__contains__, self._needles)) or b"\\ud" in line
-
-    def apply(self, text: str) -> str:
-        if not self.table:
-            return text
-        if self._pattern is None:
-            ordered = sorted(self.table, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(re.escape, ordered)))
-        return self._pattern.sub(lambda match: self.table[match[0]], text)
+def _is_prose(key: str, value: Json) -> bool:
+    """An event's own words have no spaces, so a sentence under any key may quote a secret."""
+    return isinstance(value, str) and " " in value and key not in _PATHS
 
 
 class Redactor:
@@ -70,9 +57,14 @@ class Redactor:
     def __init__(self, key: bytes, fields: Iterable[str] = ()) -> None:
         self._key = key
         self._fields = [field.casefold() for field in fields]
-        self._known = _Swaps()
-        self._aliases = _Swaps()
-        self._learned = _Swaps()
+        self._known = Swaps()
+        self._aliases = Swaps()
+        self._learned = Swaps()
+        self._marks = Marks(key)
+        """The learned values in place of `_learned`, once they are many or another process's."""
+        self._by_marks = False
+        self._in_clear = bytearray(_OWN_WORDS)
+        self.on_learn: Callable[[Iterable[Mark]], None] | None = None
         self.originals: dict[str, Json] = {}
         """By stand-in, what `restored` puts back."""
         self.on_hash: Callable[[str, Json], None] | None = None
@@ -88,13 +80,48 @@ class Redactor:
         self._known.add(text, token)
         self.originals[token] = text
 
+    def hide_within(self, context: str, text: str) -> None:
+        """For a value that only what stands round it tells from a chance match."""
+        before, _, after = context.rpartition(text)
+        self._known.add(context, before + self.hashed(text) + after)
+
     def learn(self, text: str) -> None:
-        """Hide a value from now on. Only the latest are kept, so that memory stays flat."""
-        table = self._learned.table
-        if len(text) >= _SHORTEST and text not in table and not text.startswith(PREFIX):
-            while len(table) > _LEARNED:
-                del table[next(iter(table))]
-            self._learned.add(text, self._digest(text))
+        """Hide a value from now on, for as long as the run lasts."""
+        if len(text) < SHORTEST or text in self._learned.table or text.startswith(PREFIX):
+            return
+        marks = [*self._marks.of(text, stand_in := self._digest(text))]
+        # Hiding it only now would keep nothing back, and would make equal values differ.
+        if marks[0].digest in self._marks.stand_ins or dumps(text)[1:-1] in self._in_clear:
+            return
+        if self._by_marks or len(self._learned.table) >= _FEW:
+            self._add_marks(marks)
+        else:
+            self._learned.add(text, stand_in)
+        if self.on_learn:
+            self.on_learn(marks)
+
+    def recognise(self, marks: Iterable[Mark]) -> None:
+        """Hide the values that another process of the run has learned."""
+        own = {*self._learned.table.values(), *self._known.table.values()}
+        if new := [mark for mark in marks if mark.stand_in not in own]:
+            self._add_marks(new)
+
+    def _add_marks(self, marks: list[Mark]) -> None:
+        few, self._learned, self._by_marks = self._learned.table, Swaps(), True
+        for mark in (*(each for pair in few.items() for each in self._marks.of(*pair)), *marks):
+            self._marks.add(mark)
+
+    def marks_of(self, values: dict[str, Json]) -> list[Mark]:
+        """For those of `values`, by stand-in, that are searched for."""
+        texts = ((text, token) for token, text in values.items() if isinstance(text, str))
+        sought = (pair for pair in texts if pair[0] in self._known.table)
+        return [mark for pair in sought for mark in self._marks.of(*pair)]
+
+    def note_recorded(self, event: StoredEvent) -> None:
+        """Grading compares later events with the scenario, the tools and the states so far."""
+        if self._fields and event["event"] in _COMPARED and len(self._in_clear) < _COMPARED_BYTES:
+            held = [event[key] for key in _PAYLOADS if key in event]
+            self._in_clear += re.sub(_STAND_IN.encode(), b"", dumps(held))
 
     def hashed(self, value: Json) -> str:
         if isinstance(value, str) and value.startswith(PREFIX):
@@ -111,7 +138,13 @@ class Redactor:
         return PREFIX + hmac.digest(self._key, canonical(value), "sha256").hex()[:16]
 
     def text(self, text: str) -> str:
-        return self._learned.apply(self._known.apply(text))
+        text = self._known.apply(text)
+        learned = self._marks.apply if self._by_marks else self._learned.apply
+        if PREFIX not in text:
+            return learned(text)
+        parts = re.split(_STAND_IN, text)  # A PIN could be found in a hash.
+        parts[::2] = map(learned, parts[::2])
+        return "".join(parts)
 
     def state(self, state: Json) -> Json:
         """A state as it is compared. Learned values are left, or learning one would be a change."""
@@ -123,20 +156,31 @@ class Redactor:
     def lines(self, events: Sequence[Json]) -> list[bytes]:
         """Each event as the record holds it. This is on every call's path."""
         if self._fields:
-            events = [*map(self._with_fields_masked, events)]
+            return [*map(self._line_without_fields, events)]
         try:
             lines = [*map(orjson.dumps, events)]
         except TypeError:
             lines = [*map(dumps, events)]
-        if self._known.table or self._learned.table:
+        if self._known.table or self._learned.table or self._by_marks:
             return [*map(self._with_values_masked, events, lines)]
         return lines
 
+    def _line_without_fields(self, event: StoredEvent) -> bytes:
+        event = self._with_fields_masked(event)
+        line = self._with_values_masked(event, dumps(event))
+        if event["event"] in _COMPARED:
+            self.note_recorded(loads(line))
+        return line
+
     def _with_values_masked(self, event: StoredEvent, line: bytes) -> bytes:
         known, learned = self._known, self._learned
-        if (known.table and known.occur_in(line)) or (learned.table and learned.occur_in(line)):
-            masked = {key: map_strings(event[key], self.text) for key in _PAYLOADS if key in event}
-            return dumps(event | masked)
+        if (
+            (known.table and known.occur_in(line))
+            or (learned.table and learned.occur_in(line))
+            or self._by_marks
+        ):
+            held = (key for key, value in event.items() if key in _PAYLOADS or _is_prose(key, value))
+            return dumps(event | {key: map_strings(event[key], self.text) for key in held})
         return line
 
     def fields(self, value: Json) -> Json:

@@ -1,8 +1,8 @@
 """A run that several processes share by name, until `finish`.
 
 `OUT/.open/NAME` exists while the run is open. It says which run the name stands for and who takes
-part, and holds what the record must not: the redaction key, the originals, worlds' databases, and
-the environment that a client gave each backend's entry.
+part, and holds what the record must not: the redaction key, worlds' databases, the arguments of
+pending late commits, and the settings and environment with which a backend is started again.
 """
 
 from __future__ import annotations
@@ -14,12 +14,14 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
 
+from lostreply.record.credentials import is_distinctive
+from lostreply.record.searching import Mark
 from lostreply.proxy.changes import OTHER_PROCESSES, Changes
 from lostreply.record import platform
 from lostreply.record.errors import InputError
@@ -33,6 +35,7 @@ from lostreply.runs.identity import Identity, remove_if_empty
 OPEN = ".open"
 _POINTER = "run.json"
 _ORIGINALS = "originals.jsonl"
+_MARKS = "marks.jsonl"
 _FINISH = "finish.json"
 _LOCK = ".lock"
 _LIVE = "live"
@@ -78,7 +81,7 @@ class NamedRunStore:
         self._home = out / OPEN / quote(name, safe="")
         self._lock: BinaryIO | None = None
         self._member = f"{os.getpid()}-{os.urandom(4).hex()}"
-        self._originals_read = 0
+        self._read: dict[str, int] = {}
         self._hosts = False
         self._ending: BinaryIO | None = None
         self.failure: OSError | None = None
@@ -136,15 +139,15 @@ class NamedRunStore:
             if pointer is None:
                 pointer = {"identity": asdict(fresh), "scenario": digest}
                 self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
-                write_atomically(self._home / _POINTER, dumps(pointer))
+                write_atomically(self._home / _POINTER, dumps(pointer), 0o600)
             elif scenario is not None and pointer["scenario"] != digest:
                 raise InputError(
                     f"the run {self.name!r} is open with another scenario, rules or command. Use "
                     f"another name, or end it with `lostreply finish --run {self.name}`."
                 )
             identity = Identity(**pointer["identity"])
-            self.private, self._originals_read = self._home / identity.scratch, 0
-            self.private.mkdir(exist_ok=True)
+            self.private, self._read = self._home / identity.scratch, {}
+            self.private.mkdir(mode=0o700, exist_ok=True)
             (self.private / _LIVE).touch()
             (self._home / f"{self._member}.member").touch()
             if self._hosts:
@@ -228,22 +231,48 @@ class NamedRunStore:
                 await Changes().until(taken, look_every=OTHER_PROCESSES)
             yield
 
+    def _append(self, name: str, entries: Iterable[Json]) -> None:
+        def for_its_owner(path: str, flags: int) -> int:
+            return os.open(path, flags, 0o600)
+
+        if lines := b"".join(dumps(list(each)) + b"\n" for each in entries):
+            path = self.private / name
+            with contextlib.suppress(OSError), open(path, "ab", opener=for_its_owner) as file:
+                file.write(lines)
+
+    def _unread(self, name: str) -> Iterator[Json]:
+        with contextlib.suppress(OSError, ValueError), (self.private / name).open("rb") as file:
+            file.seek(self._read.setdefault(name, 0))
+            for line in file:
+                yield loads(line)
+                self._read[name] += len(line)
+
     def keep_original(self, stand_in: str, value: Json) -> None:
-        with contextlib.suppress(OSError), (self.private / _ORIGINALS).open("ab") as file:
-            file.write(dumps([stand_in, value]) + b"\n")
+        self._append(_ORIGINALS, [(stand_in, value)])
+
+    def keep_marks(self, marks: Iterable[Mark]) -> None:
+        """With these the run's other processes hide a value that they were never given."""
+        self._append(_MARKS, marks)
 
     def load_originals(self, redactor: Redactor) -> None:
-        with (
-            contextlib.suppress(OSError, ValueError),
-            (self.private / _ORIGINALS).open("rb") as file,
-        ):
-            file.seek(self._originals_read)
-            for line in file:
-                stand_in, value = loads(line)
-                redactor.originals[stand_in] = value
-                if isinstance(value, str) and len(value) >= 8:
-                    redactor.learn(value)
-                self._originals_read += len(line)
+        for stand_in, value in self._unread(_ORIGINALS):
+            redactor.originals[stand_in] = value
+            if isinstance(value, str) and is_distinctive(value):
+                redactor.learn(value)
+        redactor.recognise([Mark(*each) for each in self._unread(_MARKS)])
+
+    def keep_late(self, call: int, arguments: JsonObject | None) -> None:
+        """The arguments of a pending late commit. None removes them."""
+        file = self.private / f"late-{call}.json"
+        with contextlib.suppress(OSError):
+            file.unlink() if arguments is None else write_atomically(file, dumps(arguments), 0o600)
+
+    def late_arguments(self, call: int) -> JsonObject | None:
+        try:
+            arguments: JsonObject = loads((self.private / f"late-{call}.json").read_bytes())
+        except (OSError, ValueError):
+            return None
+        return arguments
 
     def keep_environment(self, backend: str) -> None:
         """This process's, for whoever has to start `backend` once it has gone."""
@@ -281,7 +310,7 @@ class NamedRunStore:
 
     def ask_host_to_finish(self, answer: str | None) -> None:
         try:
-            write_atomically(self._home / _FINISH, dumps({"answer": answer}))
+            write_atomically(self._home / _FINISH, dumps({"answer": answer}), 0o600)
         except OSError:
             try:
                 (self._home / _FINISH).touch()  # A full disk still has room for this.

@@ -96,10 +96,16 @@ class Run:
         self.variables = identity.variables(self.out)
 
         redactor = Redactor(identity.key.encode(), scenario.redact)
-        if self._store or keeps_originals:
-            redactor.on_hash = self._store.keep_original if self._store else lambda *_: None
-        secrets.teach(redactor, scenario, document, self.variables, tuple(tokens))
         replicated = any(backend.replica for backend in scenario.backends.values())
+        self._settings: JsonObject = {}
+        """By stand-in, the scenario's own values that the record keeps out."""
+        if self._store or keeps_originals:
+            redactor.on_hash = self._settings.__setitem__
+        secrets.teach(redactor, scenario, document, self.variables, tuple(tokens))
+        self._recordable = secrets.recordable(scenario, redactor)
+        if self._store:  # A replica is rebuilt from every write, so it needs them all.
+            redactor.on_hash = self._store.keep_original if replicated else None
+            redactor.on_learn = self._store.keep_marks if scenario.redact else None
         by_call = replays is None or "aim" in replays
         state = self._state = RunState(seed, keep_writes=replicated, aims_by_call=by_call)
         self.changes: Changes = after.changes if after else changes or Changes()
@@ -197,6 +203,16 @@ class Run:
             return self._store.variables_for(backend)
         return os.environ
 
+    def _keep_settings(self) -> None:
+        """Whoever finishes the run starts its backends with them, unless it only relays."""
+        if self._store is None or self._store.record():
+            return
+        if self.only_relays and self._entry_of is not None:
+            self._store.keep_marks(self._recorder.redactor.marks_of(self._settings))
+        else:
+            for setting in self._settings.items():
+                self._store.keep_original(*setting)
+
     def _keep_environment(self) -> None:
         """It may hold secrets, so it is kept only where the run's end may need it."""
         if self._store and self._entry_of is not None and not self.only_relays:
@@ -219,7 +235,7 @@ class Run:
         return map_strings(self._recorder.redactor.fields(value), self.masked)
 
     def unmasked(self, value: Json, *, aliases: bool = True) -> Json:
-        """Redacted fields come back only in a run that is named or `keeps_originals`."""
+        """Redacted fields come back only in a run that `keeps_originals`."""
         return self._recorder.redactor.restored(value, aliases=aliases)
 
     @property
@@ -294,7 +310,7 @@ class Run:
             self._store.name if self._store else None,
             str(scenario.file) if scenario.file else None,
             run=self.id,
-            scenario=secrets.recordable(scenario, recorder.redactor),
+            scenario=self._recordable,
             source=scenario.source,
             folder=str(scenario.folder),
             seed=self.seed,
@@ -306,6 +322,7 @@ class Run:
         )
         state.fold([events.rules(at, self._expanded(rules))])
         with recorder:
+            self._keep_settings()
             no_room = self._store.failure if self._store else None
             recorder.open(header if self._recorded and not no_room else None)
             if no_room:

@@ -8,43 +8,23 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
+from lostreply.record import credentials
 from lostreply.record.jsonio import Json, JsonObject, leaves
 from lostreply.record.redaction import Redactor
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario, StateProbe
 from lostreply.scenario.variables import referenced
 
-SECRET_NAME = r"(?i)token|secret|passw|credential|authoriz|cookie|apikey|(?:^|[_-])(?:key|pass)$"
-IN_URL = r"://[^/:@\s]*:([^/@\s]+)@|[?&;][\w-]*(?i:token|key|secret|password|sig)=([^&;\s]+)"
-
-
 def _worth_finding(name: str, value: str) -> bool:
     """A short value such as "1" or "true" would be found where it is only chance."""
     if len(value) >= 8:
         return True
     switch = value.isdigit() or value.lower() in ("true", "false", "none")
-    return len(value) >= 4 and not switch and bool(re.search(SECRET_NAME, name))
+    return len(value) >= 4 and not switch and credentials.is_secret_name(name)
 
 
 def _is_spelt_out(secret: str) -> bool:
     return not referenced(secret) and _worth_finding("secret", secret)
-
-
-def inherited_secret(name: str, value: str) -> bool:
-    """A plain word, as in API_KEY=dummy, is a placeholder that results may well contain."""
-    return len(value) >= (12 if value.isalpha() else 8) and bool(re.search(SECRET_NAME, name))
-
-
-def in_arguments(argv: tuple[str, ...]) -> Iterator[str]:
-    """As in `--api-key VALUE`, `--token=VALUE` and `--header "Authorization: Bearer VALUE"`."""
-    for before, argument in pairwise(argv):
-        pairs = re.findall(r"^([\w-]+)(?:=|: ?)(?:Bearer |Basic )?(.+)", argument)
-        if re.fullmatch(r"-[\w-]+", before) and not argument.startswith("-"):
-            pairs.append((before, argument))
-        for name, value in pairs:
-            names_a_file = re.search(r"(?i)(?:file|path|dir)$", name)
-            if inherited_secret(name, value) and not (names_a_file or referenced(value)):
-                yield value
 
 
 def teach(
@@ -54,7 +34,8 @@ def teach(
     own: Mapping[str, str],
     tokens: tuple[str, ...] = (),
 ) -> None:
-    """`own` are the variables that the run sets. `tokens` are those that guard our own ports."""
+    """`own` are the variables that the run sets. `tokens` are the agent's and our ports'."""
+    credentials.remember(tokens)
     for token in tokens:
         if _worth_finding("", token):
             redactor.hide(token, inherited=True)
@@ -63,35 +44,45 @@ def teach(
             redactor.alias(own[name], name)
         elif _worth_finding(name, value := os.environ.get(name, "")):
             redactor.alias(value, name)
+    given: set[str] = set()
     for backend in scenario.backends.values():
         if backend.url and backend.url in os.environ.values():
             redactor.hide(backend.url)  # It was kept off the command line: its path may be a key.
+        given |= credentials.in_setting(backend.url or "")
         headers = [*backend.headers.items()]
         headers += [pair for probe in backend.probes.values() for pair in probe.headers.items()]
         for name, value in (*backend.env.items(), *headers):
             if not referenced(value) and _worth_finding(name, value):
                 redactor.hide(value)
                 if (name, value) in headers and len(token := value.rpartition(" ")[2]) >= 8:
-                    redactor.hide(token)
+                    given.add(token)
+            given |= credentials.in_setting(value, name)
         if (client := backend.oauth_client) and _is_spelt_out(client.client_secret):
-            redactor.hide(client.client_secret)
+            given.add(client.client_secret)
         for command in backend.commands:
-            for secret in in_arguments(command):
-                redactor.hide(secret)
+            given |= credentials.in_arguments(command)
+        for probe in backend.probes.values():
+            for address in filter(None, (probe.sql, probe.redis, probe.url)):
+                given |= credentials.in_setting(address)
     for text in leaves(document):
-        if isinstance(text, str) and "://" in text:
-            for match in re.finditer(IN_URL, text):
-                if "${" not in (secret := match[1] or match[2]):
-                    # A short password is found only with the punctuation round it.
-                    redactor.hide(secret if len(secret) >= 4 else match[0])
-    for name, value in os.environ.items():
-        if inherited_secret(name, value):
-            redactor.hide(value, inherited=True)
-        elif name.startswith("OTEL_") and name.endswith("_HEADERS"):
-            for pair in value.split(","):
-                key = pair.partition("=")[2].strip().replace("%20", " ").rpartition(" ")[2]
-                if inherited_secret("token", key):
-                    redactor.hide(key, inherited=True)
+        if isinstance(text, str):
+            _hide_in_urls(redactor, text)
+    credentials.remember(given)
+    for secret in sorted(given):
+        redactor.hide(secret)
+    for secret in sorted(credentials.in_environment(os.environ)):
+        redactor.hide(secret, inherited=True)
+
+
+def _hide_in_urls(redactor: Redactor, text: str) -> None:
+    for start, end in credentials.in_urls(text):
+        if "${" in (secret := text[start:end]):
+            continue
+        credentials.remember(forms := credentials.forms(secret))
+        for form in forms:
+            redactor.hide(form)
+        if secret not in forms:
+            redactor.hide_within(text[text.rindex("://", 0, start) : end + 1], secret)
 
 
 def recordable(scenario: Scenario, redactor: Redactor) -> JsonObject:
@@ -114,7 +105,20 @@ def recordable(scenario: Scenario, redactor: Redactor) -> JsonObject:
         for name, backend in scenario.backends.items()
     }
     document = to_document(replace(scenario, backends=backends))
+    for key in document.keys() & {"backend", "backends"}:
+        document[key] = _addresses_masked(document[key], redactor)
     return fields_masked(document, redactor) if scenario.redact else document
+
+
+def _addresses_masked(node: Json, redactor: Redactor, key: str = "") -> Json:
+    """A credential that is too short to search for is replaced where it stands."""
+    if isinstance(node, dict) and key not in ("arguments", "env", "headers"):
+        return {name: _addresses_masked(value, redactor, name) for name, value in node.items()}
+    if key == "command" and isinstance(node, list | tuple):
+        return credentials.masked_arguments(node, redactor.hashed)
+    if key in ("url", "sql", "redis") and isinstance(node, str):
+        return credentials.masked_arguments([node], redactor.hashed)[0]
+    return node
 
 
 def fields_masked(node: Json, redactor: Redactor) -> Json:

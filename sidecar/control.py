@@ -9,6 +9,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
+from lostreply.record.credentials import printable
 from lostreply.agents.base import task_for_agent
 from lostreply.otel.metrics import CONTENT_TYPE
 from lostreply.proxy.fronts.http.exchange import Receive, Scope, Send
@@ -72,7 +73,7 @@ class Control:
             refusal = self._no_route(scope["path"])
         except InputError as error:
             refusal = Refusal("internal", str(error))
-        body = {"error": refusal.message, "code": refusal.code}
+        body = {"error": printable(refusal.message), "code": refusal.code}
         await _json(body, refusal.status, refusal.headers)(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from importlib.util import find_spec
 
+from lostreply.record.credentials import in_setting
+from lostreply.record.credentials import masked_arguments
 from lostreply.agents.base import AgentResult, Assignment
 from lostreply.agents.model.settings import Settings
 from lostreply.record.errors import InputError
@@ -38,13 +40,17 @@ class ModelAgent(Settings):
         """Anything can stand behind another base URL, a script included."""
         return self.declared or ("live_model" if self.target.own else "unknown")
 
+    @property
+    def secrets(self) -> set[str]:
+        return in_setting(self.target.url or "") | in_setting(self.target.key or "", "token")
+
     def describe(self) -> JsonObject:
         target = self.target
         described = {
             "name": f"{target.api}:{target.model}" + " (scripted)" * (self.evidence == "scripted"),
             "api": target.api,
             "requested_model": target.model,
-            "base_url": target.url,
+            "base_url": target.url and masked_arguments([target.url])[0],
             "system_prompt": self.system_prompt,
             "prices": self.prices and self.prices._asdict(),
             "max_turns": self.max_turns,

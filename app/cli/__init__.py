@@ -8,6 +8,7 @@ import sys
 
 import click
 
+from lostreply.record.credentials import printable
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.platform import speak_utf8
 from lostreply.record.release import VERSION
@@ -34,6 +35,9 @@ class _Commands(click.Group):
         except KeyboardInterrupt:  # Click would exit with 1, which says that a trial failed.
             click.echo("lostreply: interrupted.", err=True)
             sys.exit(130)
+        except click.ClickException as error:
+            error.message = printable(error.message)
+            raise
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if not ctx.resilient_parsing:
@@ -61,8 +65,15 @@ def cli() -> None:
     """Make tool calls fail as they do in production, and grade the agent on what it left."""
 
 
+def _print_crash(kind: type[BaseException], error: BaseException, _: object) -> None:
+    import traceback
+
+    sys.stderr.write(printable("".join(traceback.format_exception(error))))
+
+
 def main() -> None:
     speak_utf8()
+    sys.excepthook = _print_crash
     if "_LOSTREPLY_COMPLETE" in os.environ:
         importlib.import_module("lostreply.cli.completion")  # It registers its class for bash.
     try:

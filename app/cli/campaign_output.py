@@ -13,6 +13,7 @@ from pathlib import Path
 
 import click
 
+from lostreply.record.credentials import printable
 from lostreply.agents.program import STDERR_FILE
 from lostreply.experiments.campaign.ceilings import Ceilings
 from lostreply.experiments.campaign.executor import Summary
@@ -26,7 +27,7 @@ from lostreply.report.wording import counted
 
 
 def note(text: str) -> None:
-    click.echo(visible(text, keep_lines=True), err=True)
+    click.echo(visible(printable(text), keep_lines=True), err=True)
 
 
 def interrupt_on_signals() -> asyncio.Event:

@@ -99,6 +99,10 @@ def _masked(key: str, value: Json) -> Json:
     if key == "args" and isinstance(value, list):
         shown = without_secrets([str(each) for each in value])
         return [re.sub(r"(?i)(?<=://)[^/@\s]+(?=@)|(?<=bearer )\S+", "***", each) for each in shown]
+    if isinstance(value, list):
+        return [_masked(key, each) for each in value]
+    if key == "command" and isinstance(value, str):
+        return without_secrets([value])[0]
     if isinstance(value, dict):
         return {name: _masked(name, each) for name, each in value.items()}
     if not isinstance(value, str) or key in _PLAIN or _REFERENCE.fullmatch(value):

@@ -13,6 +13,7 @@ from mcp import Client as McpClient
 from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 
+from lostreply.record import credentials
 from lostreply.desktop import entries, sandbox
 from lostreply.desktop.clients import CLIENTS, Client, Place, reader_of
 from lostreply.desktop.config import edited_files
@@ -21,7 +22,6 @@ from lostreply.record import platform
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.redaction import Redactor
-from lostreply.runs.secrets import in_arguments, inherited_secret
 
 _REINSTALL = "Repeat `lostreply install`"
 _LAST_LINES = 8
@@ -147,10 +147,6 @@ def _innermost(error: BaseException) -> BaseException:
 
 def _masked(text: str, start: Start) -> str:
     """What is shown may be pasted anywhere."""
-    redactor = Redactor(b"")
-    for name, value in start.env.items():
-        if inherited_secret(name, value) or (value and entries.is_upstream(name)):
-            redactor.hide(value)
-    for secret in in_arguments(tuple(start.argv)):
-        redactor.hide(secret)
-    return redactor.text(text)
+    upstream = {value for name, value in start.env.items() if value and entries.is_upstream(name)}
+    given = credentials.in_environment(start.env) | credentials.in_arguments(start.argv)
+    return credentials.printable(credentials.without(text, upstream | given))

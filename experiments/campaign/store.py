@@ -13,6 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from lostreply.agents.program import same_agent
 from lostreply.experiments.campaign.plan import Slot
 from lostreply.grading.grade import grade
 from lostreply.record import events
@@ -85,7 +86,7 @@ def _refuse_changes(folder: Path, new: Manifest, refusal: str) -> None:
         changes.insert(0, f"the agent was {was} for a claim (--no-claim-request)")
     if not changes and list(before) != list(after) and new.shard:
         changes.append("the scenarios are in another order")
-    if old.agent != new.agent:
+    if not same_agent(old.agent, new.agent):
         same_name = old.agent["name"] == new.agent["name"]
         how = "its script or settings differ" if same_name else f"it was {old.agent['name']}"
         changes.append(f"the agent has changed ({how})")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from lostreply.agents.program import same_agent
 from lostreply.experiments.campaign.store import Store, has_calls
 from lostreply.record import exploration
 from lostreply.record.campaign import CAMPAIGN_FILE
@@ -78,6 +79,8 @@ def _check(out: Path, question: JsonObject, resume: bool) -> None:
         text = "there is an exploration here. Continue it with --resume, or give another --out."
         raise InputError(text, str(out))
     old = {"claim_request": True} | exploration.load(out)  # The first release always asked.
+    if same_agent(old["agent"], question["agent"]):
+        old["agent"] = question["agent"]
     changes = [said for key, said in _MUST_STAY.items() if old.get(key) != question[key]]
     if old.get("guard", False) != question["guard"]:
         changes = [f"it was begun {'without' if question['guard'] else 'with'} --guard"]

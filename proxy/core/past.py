@@ -6,6 +6,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
+from lostreply.record.redaction import holds_stand_in
 from lostreply.record import events
 from lostreply.record.calls import Call, Reply
 from lostreply.record.jsonio import JsonObject, canonical
@@ -103,12 +104,17 @@ class Past:
         """The latest answer to this read that was given at `version` or before."""
         answers = self._answers.get((call.backend, call.tool, canonical(call.arguments)), {})
         found = next((answers[each] for each in reversed(answers) if each <= version), None)
-        return Reply(found["result"]) if found else None
+        return Reply(found["result"]) if found and _is_whole(found["result"]) else None
 
     def success(self, call: Call) -> tuple[JsonObject, Reply] | None:
         """The arguments and reply of this tool's latest successful execution."""
         found = self._successes.get((call.backend, call.tool))
-        return (found[0], Reply(found[1])) if found else None
+        return (found[0], Reply(found[1])) if found and _is_whole(found[1]) else None
+
+
+def _is_whole(result: JsonObject) -> bool:
+    """What another process recorded lacks its redacted values, and an agent must get no hash."""
+    return not holds_stand_in(result)
 
 
 def _succeeded(event: events.Execute) -> bool:

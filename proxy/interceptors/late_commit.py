@@ -58,6 +58,7 @@ class LateCommitInterceptor:
     def defer(self, call: ToolCall, after_calls: int | None, delay: float | None) -> None:
         at = now()
         due = None if delay is None else at + int(delay * 1e6)
+        self._recorder.keep_late(call.number, call.arguments)
         self._recorder.append(
             events.defer(
                 at,
@@ -99,3 +100,5 @@ class LateCommitInterceptor:
                     or (due is not None and now() >= due)
                 ):
                     await self._execute(state.open[number])
+                    if number not in state.deferred:
+                        self._recorder.keep_late(number, None)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
+from lostreply.record.credentials import printable, without
+
 _QUOTED = 400
 _SECRET_NAME = re.compile("pass|secret|token|key|credential|auth", re.IGNORECASE)
 _PASSWORDS = (
@@ -35,9 +37,7 @@ class ProbeError(Exception):
             for value in env.values()
             if len(value) > 7 and not re.match(r"/|[A-Za-z]:\\", value)
         }
-        said = self.quoted
-        for secret in sorted(filter(None, secrets), key=len, reverse=True):
-            said = said.replace(secret, "***")
+        said = printable(without(self.quoted, filter(None, secrets)))
         said = " ".join(said.split())
         if len(said) > _QUOTED:
             said = f"{said[: _QUOTED // 2]} ... {said[-_QUOTED // 2 :]}"

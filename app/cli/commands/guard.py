@@ -21,7 +21,7 @@ from lostreply.proxy.protocol.wire import MESSAGE_LIMIT
 from lostreply.record import platform
 from lostreply.record.errors import InputError
 from lostreply.runs.run import Run
-from lostreply.runs.secrets import IN_URL, in_arguments, inherited_secret
+from lostreply.record import credentials
 from lostreply.runs.series import Series
 from lostreply.scenario.model import Backend, DeclaredTool
 from lostreply.scenario.variables import expand
@@ -148,11 +148,11 @@ def command(
 def _secrets_of(server: Backend) -> tuple[str, ...]:
     """Those in its URL or command, and those that it inherits, as from a client's `env`."""
     argv = server.command or ()
-    inherited = os.environ.items() if argv else ()
-    found = {value for name, value in inherited if inherited_secret(name, value)}
+    found = credentials.in_environment(os.environ if argv else {})
     for text in (server.url or "", *argv):
-        found.update("".join(groups) for groups in re.findall(IN_URL, text))
-    return tuple(sorted({*found, *in_arguments(argv)}))
+        found.update(text[slice(*each)] for each in credentials.in_urls(text))
+    return tuple(sorted(found | credentials.in_arguments(argv)))
+
 
 
 def _prepared(store: Path) -> Path:
