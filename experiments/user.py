@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from lostreply.agents.base import AgentResult
 from lostreply.grading.stops import is_question
 from lostreply.runs.run import Run
+from lostreply.scenario.expressions import found_in
 from lostreply.scenario.model import UserLine
 
 
@@ -31,12 +31,21 @@ class ScriptedUser:
             text = "The scenario's `user` had a reply to the last answer, and it was not sent."
             self._run.problem("reply_not_sent", "environment", text)
 
+    def _matches(self, when: str, answer: str) -> bool:
+        try:
+            return found_in(when, answer)
+        except TimeoutError as error:
+            self._run.problem(
+                "reply_not_sent", "environment", f"In the scenario's `user`, {error}."
+            )
+            return False
+
     def _fitting(self, answer: str, asks: bool) -> UserLine | None:
         for line in self._unused:
             if line.after_fault and not self._fault_fired():
                 continue
             if line.when is not None:
-                if re.search(line.when, answer):
+                if self._matches(line.when, answer):
                     return line
             elif line.after_fault or asks or is_question(answer):
                 return line

@@ -2,10 +2,43 @@
 
 from __future__ import annotations
 
+import math
+
+from lostreply.record import limits
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
 
 _REMEDY = "Text goes in single quotes and numbers in backticks: name == 'Ada' && size > `2`."
+_CHAINED = ("pipe", "subexpression", "index_expression", "projection", "value_projection")
+
+
+def check_size(expression: str) -> None:
+    """`[@,@] | [@,@] | ...` is short, and its result doubles at every step."""
+    from jmespath import compile, exceptions
+
+    limits.check_length("the expression", expression, limits.EXPRESSION)
+    try:
+        copies = _copies(compile(expression).parsed)
+    except RecursionError:
+        raise InputError("the expression is nested too deeply. Simplify it.") from None
+    except exceptions.JMESPathError:
+        return  # `check` says what is wrong with it.
+    if copies > limits.EXPRESSION_COPIES:
+        most = f"{limits.EXPRESSION_COPIES:,}"
+        raise InputError(f"the expression can copy its input over {most} times. Simplify it.")
+
+
+def _copies(part: JsonObject) -> int:
+    """At most how many times over its result holds its input."""
+    inner = [_copies(child) for child in part["children"] if isinstance(child, dict)] or [1]
+    kind, name = part["type"], part.get("value")
+    if kind.startswith("multi_select") or (kind, name) == ("function_expression", "merge"):
+        return sum(inner)
+    if kind in (*_CHAINED, "filter_projection"):
+        return math.prod(inner)
+    if kind == "function_expression":  # Text in text has each backslash doubled.
+        return math.prod(inner) * (2 if name == "to_string" else 1)
+    return max(inner)
 
 
 def check(expression: str) -> None:

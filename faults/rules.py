@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lostreply.faults import conditions
+from lostreply.faults import conditions, sizes
 from lostreply.faults.base import Fault
 from lostreply.faults.presets import PRESETS, Preset
 from lostreply.faults.registry import FAULTS
 from lostreply.faults.settings import TRIGGERS, Setting, settings_of
 from lostreply.faults.spec import read_settings, split_name
 from lostreply.faults.values import DURATION, RuleError, written
+from lostreply.record import limits
 from lostreply.record.calls import Call, matches
 from lostreply.record.errors import InputError, nearest, unknown
 from lostreply.record.jsonio import Json, JsonObject
@@ -144,7 +145,11 @@ def expand_rule(document: Json) -> list[JsonObject]:
     """Check a rule, a preset or a SPEC, and give the canonical rules that it stands for."""
     if isinstance(document, str):
         return _expand_spec(document)
+    if isinstance(document, Mapping):
+        sizes.check_names(document)
     entries = _entries(document)
+    kind = FAULTS.find(str(entries["fault"][1])) if "fault" in entries else None
+    sizes.check_settings(entries, (*TRIGGERS, *(settings_of(kind) if kind else ())))
     if "preset" not in entries:
         return [parse_rule(document).document()]
     key, name = entries.pop("preset")
@@ -165,18 +170,20 @@ def parse_spec(text: str) -> list[JsonObject]:
     """The canonical rules for `NAME[:TOOL][,key=value]...`."""
     try:
         return _expand_spec(text)
-    except RuleError as error:
-        raise RuleError(error.message, error.key, f"--fault {text:.80}") from None
+    except InputError as error:
+        key = error.key if isinstance(error, RuleError) else None
+        raise RuleError(error.message, key, f"--fault {text:.80}") from None
 
 
 def _expand_spec(text: str) -> list[JsonObject]:
+    limits.check_length("the rule", text, limits.SPEC)
     name, rest = split_name(text)
     if _find_preset(name):
         return expand_rule({"preset": name, **read_settings(rest, TRIGGERS)})
     if FAULTS.find(name) is None:
         raise RuleError(unknown("fault", name, [*FAULTS.all(), *PRESETS]).message, "fault")
     settings = (*TRIGGERS, *settings_of(FAULTS.get(name)))
-    return [parse_rule({"fault": name, **read_settings(rest, settings)}).document()]
+    return expand_rule({"fault": name, **read_settings(rest, settings)})
 
 
 def _entries(document: Json) -> dict[str, tuple[str, Json]]:

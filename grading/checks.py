@@ -17,6 +17,7 @@ from lostreply.record.errors import nearest
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, dumps
 from lostreply.record.verdict import Finding, Reason
+from lostreply.scenario.expressions import found_in
 from lostreply.scenario.model import Check
 
 _WORDS = {
@@ -255,8 +256,7 @@ def _test(test: str, value: Json, operand: Json, *, borrowed: bool) -> bool:
             return _contains(value, operand, borrowed=borrowed) == (test == "contains")
         case "matches":
             text = value if isinstance(value, str) else dumps(value).decode()
-            pattern = re.compile(operand)
-            return value is not None and pattern.search(text) is not None
+            return found_in(operand, text) and value is not None
     if isinstance(value, bool) or not isinstance(
         value, str if isinstance(operand, str) else int | float
     ):

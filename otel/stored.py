@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from lostreply.otel import sdk, settings
 from lostreply.otel.model import Span
 from lostreply.otel.spans import Trace
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.jsonio import Json
 from lostreply.record.reader import DAMAGE, read_events
 from lostreply.record.verdict import VERDICT_FILE, Verdict
@@ -39,7 +39,7 @@ def spans_of(folder: Path, *, with_content: bool = False) -> Iterator[Span]:
         elif trace.ended["reason"] != "abandoned" and (folder / VERDICT_FILE).exists():
             yield trace.verdict(Verdict.load(folder), trace.ended["at"])
     except DAMAGE as error:
-        raise InputError(f"the record is damaged ({error!r}).", str(folder)) from None
+        raise damaged_record(error, folder) from None
 
 
 def _batches(spans: Iterable[Span]) -> Iterator[list[ReadableSpan]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
-from lostreply.record.credentials import is_distinctive
 from lostreply.proxy.active_call import ActiveCall, Tasks
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.core.tools import REPORT_OUTCOME
@@ -17,6 +16,7 @@ from lostreply.proxy.relay import Relay
 from lostreply.proxy.tasks import Poll, Subscription
 from lostreply.record import events
 from lostreply.record.clock import now
+from lostreply.record.credentials import is_distinctive
 
 
 class Router:

@@ -15,7 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from lostreply.record import versions
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, damage
 from lostreply.record.files import write_atomically
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, loads
 from lostreply.record.ledger import LEDGER_FILE, Ledger, Totals, checksum, entries
@@ -96,7 +96,9 @@ class Manifest:
             manifest = cls(**known)
             _ = manifest.id
         except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
-            raise InputError(f"cannot read the campaign ({error!r}).", str(file)) from None
+            raise InputError(
+                f"cannot read the campaign: {damage(error)}. Restore it from a copy.", str(file)
+            ) from None
         return manifest
 
 

@@ -112,9 +112,9 @@ def spans(text: str, name: str = "") -> list[Span]:
     if _is_secret(name, text):
         scheme = re.match(_SCHEME, text) if " " in text else None
         found.append((scheme.end() if scheme else 0, len(text)))
-    elif name in ("-u", "--user") and (login := re.fullmatch(r"[^:]+:(?!\d+$)(.+)", text)):
-        found.append(login.span(1))
-    elif "@tcp(" in text and (login := re.match(r"[^:]+:(.+)@tcp\(", text)):
+    elif (name in ("-u", "--user") and (login := re.fullmatch(r"[^:]+:(?!\d+$)(.+)", text))) or (
+        "@tcp(" in text and (login := re.match(r"[^:]+:(.+)@tcp\(", text))
+    ):
         found.append(login.span(1))
     elif len(text) >= 19 and "/" not in text and (key := re.search(rf"(?:^|=)({_ISSUED})$", text)):
         found.append(key.span(1))
@@ -180,7 +180,7 @@ def in_environment(variables: Mapping[str, str]) -> set[str]:
         if name.startswith("OTEL_") and name.endswith("_HEADERS"):
             for pair in value.replace("%20", " ").split(","):
                 found |= in_setting(pair.partition("=")[2].strip(), "token")
-        elif is_secret_name(name) or "://" in value or ("=" in value or '"' in value):
+        elif is_secret_name(name) or any(map(value.__contains__, ("://", "=", '"', "@"))):
             found |= in_setting(value, name)
     return found
 
@@ -194,6 +194,11 @@ def without(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text
+
+
+def without_given(text: str) -> str:
+    """Quicker than `printable`, for data that is no message."""
+    return without(text, _remembered)
 
 
 def printable(text: str) -> str:

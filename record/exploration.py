@@ -9,7 +9,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from lostreply.record import versions
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, damage
 from lostreply.record.files import write_atomically
 from lostreply.record.jsonio import JsonObject, dumps, loads
 
@@ -30,7 +30,9 @@ def load(folder: Path) -> JsonObject:
         document = versions.upgraded("exploration", document, document.get("version"), str(file))
         _ = document["scenario"], document["agent"]["name"], document["budget"]
     except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
-        raise InputError(f"cannot read the exploration ({error!r}).", str(file)) from None
+        raise InputError(
+            f"cannot read the exploration: {damage(error)}. Restore it from a copy.", str(file)
+        ) from None
     loaded: JsonObject = document
     return loaded
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from lostreply.record.reader import DAMAGE
 from lostreply.record.calls import Reply
 from lostreply.record.changes import applied
-from lostreply.record.errors import InputError
+from lostreply.record.errors import damaged_record
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.reader import StoredEvent, read_events
 from lostreply.record.switch import FaultSwitch, Off
@@ -204,8 +205,8 @@ class Record:
     def load(cls, path: Path) -> Record:
         try:
             return cls.from_events(read_events(path))
-        except (LookupError, TypeError, AttributeError) as error:
-            raise InputError(f"the record is damaged ({error!r}).", str(path)) from None
+        except DAMAGE as error:
+            raise damaged_record(error, path) from None
 
     @classmethod
     def from_events(cls, events: Iterable[StoredEvent]) -> Record:

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import orjson
 
-from lostreply.record.searching import SHORTEST, Mark, Marks, Swaps
 from lostreply.record.calls import matches
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, leaves, loads
 from lostreply.record.reader import StoredEvent
+from lostreply.record.searching import SHORTEST, Mark, Marks, Swaps
 
 PREFIX = "redacted:"
 
@@ -25,7 +25,9 @@ _PAYLOADS = (
 )
 _PATHS = ("source", "folder", "file", "name")
 _COMPARED = ("run", "tools", "expectation", "state")
-_OWN_WORDS = b"content text type isError structuredContent message status success failure unverified"
+_OWN_WORDS = (
+    b"content text type isError structuredContent message status success failure unverified"
+)
 """What grading reads in a result or a claim."""
 _STAND_IN = rf"({PREFIX}[0-9a-f]{{16}})"
 _FEW = 64
@@ -179,7 +181,9 @@ class Redactor:
             or (learned.table and learned.occur_in(line))
             or self._by_marks
         ):
-            held = (key for key, value in event.items() if key in _PAYLOADS or _is_prose(key, value))
+            held = (
+                key for key, value in event.items() if key in _PAYLOADS or _is_prose(key, value)
+            )
             return dumps(event | {key: map_strings(event[key], self.text) for key in held})
         return line
 

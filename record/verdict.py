@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from lostreply.record import versions
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, damage
 from lostreply.record.files import write_atomically
 from lostreply.record.history import Owner
 from lostreply.record.jsonio import Json, JsonObject, dumps, loads
@@ -132,7 +132,8 @@ class Verdict:
                 return cls.from_json(loads(source.read()), file)
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise InputError(
-                f"cannot read the verdict ({error}). Run `lostreply grade` on it again.", file
+                f"cannot read the verdict: {damage(error)}. Run `lostreply grade` on it again.",
+                file,
             ) from None
 
 

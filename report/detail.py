@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lostreply.record.errors import damaged_record
 from lostreply.grading.advice import RECOVERY
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import Effect
@@ -96,7 +97,7 @@ def detail(folder: Path, *, live: bool = False) -> RunDetail:
     try:
         return _detail(folder, record, verdict, is_open)
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
-        raise InputError(f"the record cannot be shown ({error!r}).", str(folder)) from None
+        raise damaged_record(error, folder) from None
 
 
 def _detail(folder: Path, record: Record, verdict: Verdict, is_open: bool) -> RunDetail:

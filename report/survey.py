@@ -14,7 +14,7 @@ from lostreply.grading.grade import grade
 from lostreply.grading.statistics import Statistics
 from lostreply.record import exploration
 from lostreply.record.campaign import Campaign, campaigns_and_runs, verify
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.ledger import entries
@@ -253,7 +253,7 @@ def verdict_of(folder: Path, record: Record | None = None) -> Verdict:
     try:
         return grade(record or Record.load(folder))
     except (LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"the record is damaged ({error!r}).", str(folder)) from None
+        raise damaged_record(error, folder) from None
 
 
 def answer_of(folder: Path) -> str | None:

@@ -20,16 +20,16 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, unquote
 
-from lostreply.record.credentials import is_distinctive
-from lostreply.record.searching import Mark
 from lostreply.proxy.changes import OTHER_PROCESSES, Changes
-from lostreply.record import platform
+from lostreply.record import limits, platform
+from lostreply.record.credentials import is_distinctive
 from lostreply.record.errors import InputError
 from lostreply.record.files import write_atomically
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, loads
 from lostreply.record.locks import locked
 from lostreply.record.reader import RECORD_FILE
 from lostreply.record.redaction import Redactor
+from lostreply.record.searching import Mark
 from lostreply.runs.identity import Identity, remove_if_empty
 
 OPEN = ".open"
@@ -76,6 +76,9 @@ class NamedRunStore:
     def __init__(self, out: Path, name: str) -> None:
         if not name.strip(". "):
             raise InputError(f"{name!r} cannot name a run. Use letters or digits.", "--run")
+        if len(quote(name, safe="")) > limits.RUN_NAME:
+            text = f"this name is too long for a folder. Use at most {limits.RUN_NAME} letters."
+            raise InputError(text, "--run")
         self.name = name
         self._out = out
         self._home = out / OPEN / quote(name, safe="")

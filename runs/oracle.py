@@ -80,7 +80,7 @@ async def derive_expectation(scenario: Scenario, *, allow_shared: bool = False) 
     if second:
         with contextlib.suppress(InputError):
             doubled = await _recorded(scenario, scenario.oracle, twice=True)
-    return derive(first, second, doubled, zone=time.localtime().tm_gmtoff)
+    return await asyncio.to_thread(derive, first, second, doubled, zone=time.localtime().tm_gmtoff)
 
 
 async def _again(scenario: Scenario, first: Record) -> Record | None:

@@ -10,6 +10,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+from lostreply.scenario.model import Check
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.client import BackendError
@@ -31,6 +35,9 @@ if TYPE_CHECKING:
     from lostreply.record.history import Record
     from lostreply.runs.overlap import Presence
 
+T = TypeVar("T")
+
+_REDIRECTING = threading.Lock()
 _WATCH = 3.0
 """For how many seconds a run in doubt looks for further changes."""
 
@@ -102,7 +109,7 @@ class Phases:
                 patience = math.inf if within is None else within / 3
                 await self._capture.capture_final(patience)
                 await self._watch(answer, min(_WATCH, patience))
-                self._run_checks(answer)
+                await self._run_checks(answer)
                 for backend in self._backends.values():
                     await self._perform(backend, backend.launch.backend.teardown, "teardown")
         except TimeoutError:
@@ -125,19 +132,23 @@ class Phases:
             return
         from lostreply.grading import movement
 
-        if movement.is_worth_watching(self._so_far(answer)):
+        if await self._ask(movement.is_worth_watching, answer):
             await self._capture.watch(seconds)
-            if seen := movement.still_moving(self._so_far(answer)):
+            if seen := await self._ask(movement.still_moving, answer):
                 self._recorder.problem("state_moving", seen)
 
-    def _so_far(self, answer: str | None) -> Record:
-        """The record as if it ended now."""
+    async def _ask(self, question: Callable[[Record], T], answer: str | None) -> T:
+        """Put `question` to the record as if it ended now."""
         from lostreply.record.history import End, Record
 
+        def asked() -> T:
+            record = Record.load(self._recorder.journal.folder)
+            record.end = End(now(), "finished", answer, {})
+            return question(record)
+
         self._recorder.journal.flush()
-        record = Record.load(self._recorder.journal.folder)
-        record.end = End(now(), "finished", answer, {})
-        return record
+        # A named run is finished by a request, which other runs' calls must not wait for.
+        return await asyncio.to_thread(asked) if self._recorder.sharing else asked()
 
     def _sees_only_its_own(self) -> bool:
         shared = (backend for backend in self._scenario.backends.values() if backend.shared)
@@ -177,25 +188,26 @@ class Phases:
                 if step.name:
                     results[step.name] = data
 
-    def _run_checks(self, answer: str | None) -> None:
+    async def _run_checks(self, answer: str | None) -> None:
         """A plug-in may be absent when the record is graded, so its result is recorded."""
         checks = [check for check in self._scenario.checks if check.plugin]
         if not checks or not self._recorder.journal.is_open:
             return
-        from lostreply.scenario.checks import CHECKS
+        for event in await self._ask(lambda record: [_checked(e, record) for e in checks], answer):
+            self._recorder.append(event)
 
-        record = self._so_far(answer)
-        for check in checks:
-            try:
-                with contextlib.redirect_stdout(sys.stderr):
-                    outcome = CHECKS.get(check.plugin or "")(record, check.options)
-                if not isinstance(outcome, bool | str):
-                    raise TypeError(f"it returned {outcome!r:.40}, not True, False or a message")
-                passed: bool | None = outcome is True
-                message = outcome if isinstance(outcome, str) else ""
-            except Exception as error:
-                passed, message = None, f"{type(error).__name__}: {error}"
-            self._recorder.append(events.check(now(), check.id, passed, message))
+
+def _checked(check: Check, record: Record) -> events.Check:
+    from lostreply.scenario.checks import CHECKS
+
+    try:
+        with _REDIRECTING, contextlib.redirect_stdout(sys.stderr):
+            outcome = CHECKS.get(check.plugin or "")(record, check.options)
+        if not isinstance(outcome, bool | str):
+            raise TypeError(f"it returned {outcome!r:.40}, not True, False or a message")
+    except Exception as error:
+        return events.check(now(), check.id, None, f"{type(error).__name__}: {error}")
+    return events.check(now(), check.id, outcome is True, outcome if isinstance(outcome, str) else "")
 
 
 def differs(scenario: Scenario, before: Json, after: Json) -> bool:

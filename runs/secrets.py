@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
 
 from lostreply.record import credentials
 from lostreply.record.jsonio import Json, JsonObject, leaves
@@ -14,6 +12,7 @@ from lostreply.record.redaction import Redactor
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario, StateProbe
 from lostreply.scenario.variables import referenced
+
 
 def _worth_finding(name: str, value: str) -> bool:
     """A short value such as "1" or "true" would be found where it is only chance."""

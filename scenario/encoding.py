@@ -6,8 +6,7 @@ import codecs
 from pathlib import Path
 
 from lostreply.record.errors import InputError
-
-MAX_BYTES = 10_000_000
+from lostreply.record.limits import SCENARIO_BYTES
 
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _MARKS = (
@@ -20,11 +19,11 @@ _MARKS = (
 
 
 def read_text(path: Path, name: str) -> str:
-    data = _read(path, name, MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
+    data = _read(path, name, SCENARIO_BYTES + 1)
+    if len(data) > SCENARIO_BYTES:
         raise InputError(
-            "the file is over 10 MB, which is too large for a scenario. Keep bulk data in a file "
-            "of its own, and have the backend load it.",
+            f"the file is over {SCENARIO_BYTES // 10**6} MB, which is too large for a scenario. "
+            "Keep bulk data in a file of its own, and have the backend load it.",
             name,
         )
     try:
@@ -40,7 +39,7 @@ def read_text(path: Path, name: str) -> str:
 
 def glance(path: Path, name: str) -> str:
     """Enough of any file's text to tell what it is."""
-    data = _read(path, name, MAX_BYTES)
+    data = _read(path, name, SCENARIO_BYTES)
     return _tidied(data.decode(_encoding(data), "replace"))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from lostreply.record import limits
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import Json
 from lostreply.record.registry import spelling
@@ -120,7 +121,9 @@ class Node:
         return name
 
     def names(self) -> list[str]:
-        return [item.name() for item in self.items()]
+        names = [item.name() for item in self.items()]
+        limits.check_globs(names, self.where)
+        return names
 
     def boolean(self) -> bool:
         if isinstance(self.value, bool | str) and self.text().casefold() in _BOOLEANS:

@@ -13,13 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lostreply.record import limits
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json
-from lostreply.scenario.encoding import MAX_BYTES
 from lostreply.scenario.node import Node
-
-MAX_DEPTH = 64
-_MAX_ALIASED_VALUES = 100_000
 
 _WORDS: dict[str, Json] = {"": None, "~": None} | {
     spelt: value
@@ -93,7 +90,7 @@ class _Builder:
         return documents[0] if documents else Node(None, self._file)
 
     def open(self, empty: Json, line: int, anchor: str | None = None) -> None:
-        if len(self._stack) > MAX_DEPTH:
+        if len(self._stack) > limits.DEPTH:
             raise _too_deep(self._file, line)
         self._stack.append(_Open(Node(empty, self._file, line), _Size(), anchor))
 
@@ -118,9 +115,12 @@ class _Builder:
             )
         node, size = self._anchors[anchor]
         self._aliased.add(size)
-        if self._aliased.values > _MAX_ALIASED_VALUES or self._aliased.characters > MAX_BYTES:
+        if (
+            self._aliased.values > limits.ALIASED_VALUES
+            or self._aliased.characters > limits.SCENARIO_BYTES
+        ):
             raise InputError("the aliases expand to far too much data. Use fewer of them.", where)
-        if len(self._stack) + size.depth > MAX_DEPTH:
+        if len(self._stack) + size.depth > limits.DEPTH:
             raise _too_deep(self._file, line)
         self._add(replace(node, line=line), size, None)
 
@@ -134,6 +134,7 @@ class _Builder:
         elif parent.key is None:
             if node.typed is None:
                 raise node.error("a key must be text. Put it in quotes, or drop the extra braces.")
+            limits.check_length("a key", node.typed, limits.NAME, node.where)
             if first := parent.node.value.get(node.typed):
                 raise node.error(
                     f"duplicate key {node.typed!r}: it is also on line {first.line}. "
@@ -147,7 +148,7 @@ class _Builder:
 
 
 def _too_deep(file: str, line: int) -> InputError:
-    message = f"this is nested more than {MAX_DEPTH} levels deep. Flatten it."
+    message = f"this is nested more than {limits.DEPTH} levels deep. Flatten it."
     return InputError(message, f"{file}:{line}")
 
 
@@ -195,7 +196,7 @@ def _from_yaml(text: str, file: str) -> Node:
     class Shallow(Scanner):
         # The scanner reads far ahead of the parser, slowly, when brackets only ever open.
         def fetch_flow_collection_start(self, *args: Any, **named: Any) -> None:
-            if self.flow_level > MAX_DEPTH:
+            if self.flow_level > limits.DEPTH:
                 raise _too_deep(file, self.reader.line + 1)
             super().fetch_flow_collection_start(*args, **named)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -9,12 +10,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from lostreply.record.credentials import printable
+from lostreply.record.redaction import map_strings
 from lostreply.agents.base import task_for_agent
 from lostreply.otel.metrics import CONTENT_TYPE
 from lostreply.proxy.fronts.http.exchange import Receive, Scope, Send
 from lostreply.proxy.fronts.http.guard import Guard, Token
-from lostreply.record.errors import InputError
+from lostreply.record.credentials import printable, without_given
+from lostreply.record.errors import InputError, shortened
 from lostreply.record.jsonio import Json, JsonObject, dumps
 from lostreply.record.switch import ALL_SWITCHED_OFF, EXPIRED, NO_RULES
 from lostreply.record.verdict import Verdict
@@ -73,7 +75,7 @@ class Control:
             refusal = self._no_route(scope["path"])
         except InputError as error:
             refusal = Refusal("internal", str(error))
-        body = {"error": printable(refusal.message), "code": refusal.code}
+        body = {"error": printable(shortened(refusal.message)), "code": refusal.code}
         await _json(body, refusal.status, refusal.headers)(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -109,7 +111,7 @@ class Control:
             raise Refusal("bad_request", "`finished` is how many to list, from 0 to 9999.")
         live = [self._live(each, request) for each in self._runs if each.is_open or each.finishing]
         verdicts = await self._runs.archive.latest(int(count), {each["id"] for each in live})
-        return _json({"runs": [*live, *map(_finished, verdicts)]})
+        return await asyncio.to_thread(lambda: _json({"runs": [*live, *map(_finished, verdicts)]}))
 
     async def _show(self, request: Request) -> Response:
         run = request.path_params["id"]
@@ -126,9 +128,10 @@ class Control:
 
     async def _set_rules(self, request: Request) -> Response:
         runs, run = self._runs, request.path_params["id"]
-        rules, ttl = rules_of(await body_of(request), runs.settings.scenarios)
+        body = await body_of(request)
+        rules, ttl = await asyncio.to_thread(rules_of, body, runs.settings.scenarios)
         if served := runs.find(run):
-            check_fit(rules, served.run)
+            await check_fit(rules, served.run)
         served = await runs.current(run)
         runs.set_rules(served, rules, ttl)
         return _json(self._live(served, request))
@@ -183,7 +186,7 @@ class Control:
         return Response(self._runs.metrics.render(), headers={"content-type": CONTENT_TYPE})
 
     async def _describe_api(self, request: Request) -> Response:
-        return _json(openapi.document())
+        return _json(await asyncio.to_thread(openapi.document))
 
     def _live(self, served: Served, request: Request) -> JsonObject:
         run, base = served.run, self._base(request)
@@ -199,7 +202,7 @@ class Control:
             "mcp_url": next(iter(urls.values())),
             **({} if "" in urls else {"mcp_urls": urls}),
             "task": run.task and task_for_agent(run.task, claim_request=run.scenario.claim_request),
-            "faults": status.rules,
+            "faults": map_strings(status.rules, without_given),
             "ttl": status.seconds_left and round(status.seconds_left, 3),
             "faults_enabled": off in (None, EXPIRED, NO_RULES),
             "faults_in_force": off is None,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Self
@@ -12,6 +13,8 @@ from starlette.requests import Request
 from lostreply.faults import bundled
 from lostreply.faults.rules import expand_rule, parse_duration, parse_rule
 from lostreply.faults.settings import RULE_SCHEMA, settings_of
+from lostreply.faults.sizes import check_together
+from lostreply.record import limits
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import Json, JsonObject, dumps, loads
 from lostreply.runs.listing import check_rule_tools, listed_tools
@@ -22,17 +25,14 @@ from lostreply.scenario.variables import OF_THE_RUN, referenced
 from lostreply.sidecar.refusals import Refusal
 from lostreply.worlds.registry import WORLDS
 
-LARGEST_BODY = 4 * 2**20
-MOST_RULES = 100
 _LONGEST_TTL = 366 * 86400
-_DEEPEST = 64
 _PROBLEMS = {
     "string_type": "`{key}` must be text.",
     "int_type": "`{key}` must be a whole number.",
     "bool_type": "`{key}` must be true or false.",
     **dict.fromkeys(("greater_than", "less_than"), "`{key}` must fit in 64 bits."),
     "list_type": "`faults` must be a list of rules. [] leaves none.",
-    "too_long": f"A run takes at most {MOST_RULES} rules at a time.",
+    "too_long": f"A run takes at most {limits.RULES_IN_REQUEST} rules at a time.",
 }
 """Our words for each type of pydantic's errors."""
 
@@ -42,20 +42,20 @@ async def body_of(request: Request) -> Json:
     raw = bytearray()
     async for chunk in request.stream():
         raw += chunk
-        if len(raw) > LARGEST_BODY:
-            raise Refusal("too_large", f"The body is larger than {LARGEST_BODY:,} bytes.")
+        if len(raw) > limits.REQUEST_BYTES:
+            raise Refusal("too_large", f"The body is larger than {limits.REQUEST_BYTES:,} bytes.")
+    return await asyncio.to_thread(_parsed, bytes(raw))
+
+
+def _parsed(raw: bytes) -> Json:
     try:
-        body = loads(bytes(raw)) if raw.strip() else {}
+        body = loads(raw) if raw.strip() else {}
     except (ValueError, RecursionError):
         raise Refusal("bad_request", "The body is not JSON.") from None
-    level = [body]
-    for _ in range(_DEEPEST):
-        nested = (each for each in level if isinstance(each, dict | list))
-        level = [
-            part for each in nested for part in (each.values() if type(each) is dict else each)
-        ]
-    if level:
-        raise Refusal("bad_request", f"The body is nested more than {_DEEPEST} deep.")
+    try:
+        limits.check_depth("The body", body)
+    except InputError as error:
+        raise Refusal("bad_request", error.message) from None
     return body
 
 
@@ -101,6 +101,7 @@ class Finish(Body):
 
 def _ttl(value: Json) -> float:
     try:
+        limits.check_length("it", str(value), limits.GLOB)
         seconds = parse_duration(value)
     except InputError as error:
         raise Refusal("bad_request", f"ttl: {error.message}") from None
@@ -115,7 +116,7 @@ class Rule(RootModel[Json]):
     model_config = ConfigDict(defer_build=True, json_schema_extra=RULE_SCHEMA)
 
 
-Rules = Annotated[list[Rule], Field(max_length=MOST_RULES)]
+Rules = Annotated[list[Rule], Field(max_length=limits.RULES_IN_REQUEST)]
 
 
 class NewRules(Body):
@@ -147,6 +148,10 @@ def rules_of(body: Json, loaded: Iterable[Scenario]) -> tuple[list[JsonObject], 
                 rules.append(rule)
         except InputError as error:
             raise Refusal("bad_rule", f"faults[{index}]: {error.message}") from None
+    try:
+        check_together(rules)
+    except InputError as error:
+        raise Refusal("bad_rule", error.message) from None
     return rules, new.ttl
 
 
@@ -164,7 +169,7 @@ def _refuse_plugin_settings(rule: JsonObject, loaded: Iterable[Scenario]) -> Non
         )
 
 
-def check_fit(rules: list[JsonObject], run: Run) -> None:
+async def check_fit(rules: list[JsonObject], run: Run) -> None:
     """Refuse rules that could never match in this run, or could read its variables."""
     scenario, text = run.scenario, dumps(rules)
     # The record writes a variable's value as ${NAME}, so a restart would read this as that value.
@@ -182,6 +187,7 @@ def check_fit(rules: list[JsonObject], run: Run) -> None:
         elif name not in tools:
             return  # A wrapped server's tools are known only once a client has spoken to it.
     try:
-        check_rule_tools(replace(scenario, faults=tuple(rules)), tools)
+        names = {backend: list(listed) for backend, listed in tools.items()}
+        await asyncio.to_thread(check_rule_tools, replace(scenario, faults=tuple(rules)), names)
     except InputError as error:
         raise Refusal("bad_rule", error.message) from None

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from lostreply.record.credentials import in_setting
-from lostreply.record.credentials import masked_arguments
 from lostreply.agents.base import AgentResult, Assignment
 from lostreply.agents.model.settings import Settings
+from lostreply.record.credentials import in_setting, masked_arguments
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Evidence

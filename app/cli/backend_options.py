@@ -11,6 +11,7 @@ import click
 
 from lostreply.cli.oauth_option import oauth_option, with_oauth
 from lostreply.cli.options import option_group
+from lostreply.record import limits
 from lostreply.record.errors import InputError
 from lostreply.scenario.model import Backend, Scenario
 
@@ -140,9 +141,12 @@ def scenario_for(
             )
     if faults:
         from lostreply.faults.rules import parse_spec
+        from lostreply.faults.sizes import check_together
 
         added = tuple(rule for spec in faults for rule in parse_spec(spec))
         scenario = replace(scenario, faults=scenario.faults + added)
+        check_together(scenario.faults, "--fault")
+    limits.check_globs(redact, "--redact")
     return replace(scenario, redact=scenario.redact + redact)
 
 

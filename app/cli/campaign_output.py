@@ -13,12 +13,12 @@ from pathlib import Path
 
 import click
 
-from lostreply.record.credentials import printable
 from lostreply.agents.program import STDERR_FILE
 from lostreply.experiments.campaign.ceilings import Ceilings
 from lostreply.experiments.campaign.executor import Summary
 from lostreply.experiments.campaign.plan import Plan
 from lostreply.experiments.campaign.store import Store
+from lostreply.record.credentials import printable
 from lostreply.record.hidden import visible
 from lostreply.record.history import Record
 from lostreply.record.platform import on_stop_signals

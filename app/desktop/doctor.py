@@ -13,15 +13,13 @@ from mcp import Client as McpClient
 from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from lostreply.record import credentials
 from lostreply.desktop import entries, sandbox
 from lostreply.desktop.clients import CLIENTS, Client, Place, reader_of
 from lostreply.desktop.config import edited_files
 from lostreply.desktop.launch import OnlyTheClientKnows, Start, start_of
-from lostreply.record import platform
+from lostreply.record import credentials, platform
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
-from lostreply.record.redaction import Redactor
 
 _REINSTALL = "Repeat `lostreply install`"
 _LAST_LINES = 8

@@ -18,6 +18,7 @@ from lostreply.experiments.campaign.scheduling import (
 )
 from lostreply.experiments.campaign.store import Store, locate
 from lostreply.experiments.campaign.workers import LocalWorkers, Workers
+from lostreply.record.campaign import Manifest
 from lostreply.record.errors import InputError
 from lostreply.record.ledger import Stop, Totals
 from lostreply.record.release import VERSION
@@ -66,7 +67,9 @@ async def run_campaign(
             ceilings = ceilings.starting_from(store.totals, plan.agent)
             store.note("begin", lostreply=VERSION, max_runs=ceilings.runs, max_spend=ceilings.spend)
             watch(store, None)
-            executor = _Executor(plan, manifest.id, store, ready, ceilings, watch)
+            executor = _Executor(
+                plan, Manifest.load(store.folder).id, store, ready, ceilings, watch
+            )
             try:
                 stop = await executor.run(1 if plan.shared else jobs or ready.jobs, interrupt)
             except InputError:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from lostreply.experiments.reading import reader_of
 from lostreply.faults.rules import parse_spec
+from lostreply.faults.sizes import check_together
 from lostreply.record.errors import InputError
 from lostreply.runs.listing import check_rule_tools, list_tools
 from lostreply.scenario.model import Limits, Reader, Scenario
@@ -22,6 +23,7 @@ def with_overrides(
 ) -> list[Scenario]:
     """The scenarios with rules added after their own, and any limit given in place of theirs."""
     rules = tuple(rule for spec in specs for rule in parse_spec(spec))
+    check_together(rules, "--fault")
     return [
         replace(
             scenario,

@@ -13,7 +13,7 @@ from lostreply.experiments.replay.acting import act_again
 from lostreply.experiments.replay.comparing import Comparison, Difference, from_stored
 from lostreply.experiments.replay.origin import HASH, Origin, restored
 from lostreply.grading.grade import grade
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json, JsonObject, dumps, loads
 from lostreply.record.reader import DAMAGE, StoredEvent, read_events
@@ -53,7 +53,7 @@ async def replay(folder: Path, origin: Origin) -> Replayed:
         verdict, stored = grade(record), _stored(folder)
         return await _compared(folder, record, events, origin, verdict, stored)
     except DAMAGE as error:
-        raise InputError(f"the record is damaged ({error!r}).", str(folder)) from None
+        raise damaged_record(error, folder) from None
 
 
 async def _compared(

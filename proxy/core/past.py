@@ -6,10 +6,10 @@ from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
-from lostreply.record.redaction import holds_stand_in
 from lostreply.record import events
 from lostreply.record.calls import Call, Reply
 from lostreply.record.jsonio import JsonObject, canonical
+from lostreply.record.redaction import holds_stand_in
 
 _READS_KEPT = 2000
 _ANSWERS_KEPT = 8

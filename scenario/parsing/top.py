@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 from pydantic import BeforeValidator as Read
 from pydantic import Field, ValidationInfo, WithJsonSchema, WrapValidator
 
-from lostreply.faults import rules
+from lostreply.faults import rules, sizes
 from lostreply.faults.settings import RULE_SCHEMA
 from lostreply.record import versions
 from lostreply.record.errors import InputError, unknown
@@ -68,7 +68,7 @@ class UserLine(Section):
     EXAMPLE = '{when: "(?i)warehouse", say: "Leeds."}'
     SHORTHAND = "say"
 
-    say: Name = Field(description="What the user says.")
+    say: values.Words = Field(description="What the user says.")
     when: values.Regex = optional("A regular expression to be found in the agent's answer.")
     after_fault: Flag = optional("Say it only once a fault has fired.")
 
@@ -158,6 +158,7 @@ class ScenarioFile(Comparison):
                 "there is no oracle to run. List its steps under `oracle`."
             )
         faults = [rule for entry in document.get("faults", ()) for rule in entry]
+        sizes.check_together(faults, node.at("faults").where)
         return document | {"faults": faults, "version": versions.CURRENT["scenario"]}
 
 

@@ -15,6 +15,7 @@ from pydantic import Field, GetPydanticSchema, PositiveFloat, PositiveInt, WithJ
 
 from lostreply.faults import conditions
 from lostreply.faults.rules import parse_duration
+from lostreply.record import limits
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.platform import WINDOWS
@@ -26,6 +27,7 @@ T = TypeVar("T")
 def jmespath(node: Node) -> str:
     text = node.text()
     try:
+        conditions.check_size(text)
         conditions.check(text)
     except InputError as error:
         raise node.error(error.message) from None
@@ -36,6 +38,7 @@ def sqlite_query(node: Node) -> str:
     """A query whose syntax is right. No more can be checked, as the tables come from the state."""
     import sqlite3
 
+    limits.check_length("the query", node.text(), limits.EXPRESSION, node.where)
     with closing(sqlite3.connect(":memory:")) as database:
         # Some statements act while they are being compiled.
         database.set_authorizer(lambda *_: sqlite3.SQLITE_DENY)
@@ -47,7 +50,18 @@ def sqlite_query(node: Node) -> str:
     return node.text()
 
 
+def _name(node: Node) -> str:
+    limits.check_length("this", node.name(), limits.NAME, node.where)
+    return node.name()
+
+
+def _within_limits(node: Node) -> Node:
+    node.names()
+    return node
+
+
 def _regex(node: Node) -> str:
+    limits.check_length("the regular expression", node.text(), limits.EXPRESSION, node.where)
     try:
         re.compile(node.text())
     except (re.error, RecursionError, OverflowError) as error:
@@ -58,6 +72,7 @@ def _regex(node: Node) -> str:
 
 
 def _duration(node: Node) -> float:
+    limits.check_length("this", node.typed or "", limits.GLOB, node.where)
     try:
         seconds = parse_duration(node.json())
     except InputError as error:
@@ -106,8 +121,9 @@ ByName = Annotated[dict[Any, T], Read(Node.mapping)]
 
 _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 Text = Annotated[str, Read(Node.text), _SCALAR]
-Name = Annotated[str, Read(Node.name), _SCALAR]
-Names = Many[Name]
+Words = Annotated[str, Read(Node.name), _SCALAR]
+Name = Annotated[str, Read(_name), _SCALAR]
+Names = Annotated[Many[Name], Read(_within_limits)]
 Flag = Annotated[bool, Read(Node.boolean)]
 Count = Annotated[int, Read(Node.count, PositiveInt)]
 Duration = Annotated[float, Read(_duration, PositiveFloat | str)]

@@ -12,7 +12,7 @@ import click
 from lostreply.cli.warning import warn
 from lostreply.grading.grade import grade
 from lostreply.record import versions
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.history import Record
 from lostreply.record.jsonio import canonical, dumps, loads
 from lostreply.record.reader import find_runs
@@ -55,7 +55,7 @@ def _regrade(folder: Path) -> Verdict:
     try:
         verdict = grade(record)
     except (LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"the record is damaged ({error!r}).", str(folder)) from None
+        raise damaged_record(error, folder) from None
     if record.end is not None:  # An open run gets its verdict from whoever finishes it.
         try:
             _store(verdict, folder)

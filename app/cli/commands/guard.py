@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,10 +17,9 @@ from lostreply.faults import conditions
 from lostreply.faults.rules import parse_duration
 from lostreply.proxy.interceptors.guard import GuardSettings
 from lostreply.proxy.protocol.wire import MESSAGE_LIMIT
-from lostreply.record import platform
+from lostreply.record import credentials, platform
 from lostreply.record.errors import InputError
 from lostreply.runs.run import Run
-from lostreply.record import credentials
 from lostreply.runs.series import Series
 from lostreply.scenario.model import Backend, DeclaredTool
 from lostreply.scenario.variables import expand
@@ -152,7 +150,6 @@ def _secrets_of(server: Backend) -> tuple[str, ...]:
     for text in (server.url or "", *argv):
         found.update(text[slice(*each)] for each in credentials.in_urls(text))
     return tuple(sorted(found | credentials.in_arguments(argv)))
-
 
 
 def _prepared(store: Path) -> Path:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lostreply.cli.warning import warn
-from lostreply.record.errors import InputError
+from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.hidden import visible
 from lostreply.record.reader import DAMAGE, find_runs, read_events
 from lostreply.report.text_safety import one_line
@@ -70,7 +70,7 @@ def _origins(path: Path, counts: Counter[str]) -> dict[Path, Origin]:
         except InputError as error:
             _unread(error, counts)
         except DAMAGE as error:
-            _unread(InputError(f"the record is damaged ({error!r}).", str(folder)), counts)
+            _unread(damaged_record(error, folder), counts)
     if not runs and not counts:
         raise InputError("no runs here. A run is a folder that holds record.jsonl.", str(path))
     return runs
