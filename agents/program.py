@@ -14,11 +14,10 @@ import tempfile
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-from lostreply.record import credentials
 from lostreply.agents.base import Assignment, Message
 from lostreply.agents.process import Output, Process, Tail
 from lostreply.agents.workspace import workspace
-from lostreply.record import platform
+from lostreply.record import credentials, platform
 from lostreply.record.errors import InputError, nearest
 from lostreply.record.jsonio import JsonObject, dumps
 from lostreply.record.ledger import checksum

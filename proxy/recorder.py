@@ -8,13 +8,13 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol, cast
 
-from lostreply.record.jsonio import JsonObject
 from lostreply.proxy.changes import OTHER_PROCESSES, Changes
 from lostreply.proxy.core.state import RunState
 from lostreply.record import events
 from lostreply.record.clock import now
 from lostreply.record.events import Event, Owner
 from lostreply.record.journal import GOES_ON, Cork, Journal
+from lostreply.record.jsonio import JsonObject
 from lostreply.record.logs import log
 from lostreply.record.reader import RECORD_FILE
 from lostreply.record.redaction import Redactor, map_strings

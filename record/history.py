@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from lostreply.record.reader import DAMAGE
 from lostreply.record.calls import Reply
 from lostreply.record.changes import applied
 from lostreply.record.errors import damaged_record
 from lostreply.record.jsonio import Json, JsonObject
-from lostreply.record.reader import StoredEvent, read_events
+from lostreply.record.reader import DAMAGE, StoredEvent, read_events
 from lostreply.record.switch import FaultSwitch, Off
 from lostreply.record.traits import OF_OLDER_RECORDS, RecordedTrait
 

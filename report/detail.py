@@ -6,12 +6,11 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lostreply.record.errors import damaged_record
 from lostreply.grading.advice import RECOVERY
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import Effect
 from lostreply.record.clock import now
-from lostreply.record.errors import InputError
+from lostreply.record.errors import damaged_record
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json, canonical
 from lostreply.record.switch import NO_RULES

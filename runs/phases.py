@@ -6,14 +6,11 @@ import asyncio
 import contextlib
 import math
 import sys
-from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING
-
 import threading
-from collections.abc import Callable
-from typing import TypeVar
-from lostreply.scenario.model import Check
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.client import BackendError
@@ -27,7 +24,7 @@ from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, dumps, loads
 from lostreply.runs.backends import Backends
-from lostreply.scenario.model import Scenario, Step
+from lostreply.scenario.model import Check, Scenario, Step
 from lostreply.scenario.variables import referenced, resolve_steps
 
 if TYPE_CHECKING:
@@ -207,7 +204,9 @@ def _checked(check: Check, record: Record) -> events.Check:
             raise TypeError(f"it returned {outcome!r:.40}, not True, False or a message")
     except Exception as error:
         return events.check(now(), check.id, None, f"{type(error).__name__}: {error}")
-    return events.check(now(), check.id, outcome is True, outcome if isinstance(outcome, str) else "")
+    return events.check(
+        now(), check.id, outcome is True, outcome if isinstance(outcome, str) else ""
+    )
 
 
 def differs(scenario: Scenario, before: Json, after: Json) -> bool:

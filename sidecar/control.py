@@ -10,7 +10,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
 
-from lostreply.record.redaction import map_strings
 from lostreply.agents.base import task_for_agent
 from lostreply.otel.metrics import CONTENT_TYPE
 from lostreply.proxy.fronts.http.exchange import Receive, Scope, Send
@@ -18,6 +17,7 @@ from lostreply.proxy.fronts.http.guard import Guard, Token
 from lostreply.record.credentials import printable, without_given
 from lostreply.record.errors import InputError, shortened
 from lostreply.record.jsonio import Json, JsonObject, dumps
+from lostreply.record.redaction import map_strings
 from lostreply.record.switch import ALL_SWITCHED_OFF, EXPIRED, NO_RULES
 from lostreply.record.verdict import Verdict
 from lostreply.sidecar import openapi

@@ -70,7 +70,10 @@ def test_an_error_quotes_no_credential(monkeypatch):
 
 
 def test_a_campaign_that_stored_its_agents_secret_has_the_same_agent():
-    stored = {"name": f"a db://me:{S}@x --key '***'", "command": ["a", f"db://me:{S}@x", "--key", "***"]}
+    stored = {
+        "name": f"a db://me:{S}@x --key '***'",
+        "command": ["a", f"db://me:{S}@x", "--key", "***"],
+    }
     assert same_agent(stored, Program("a db://me:changed@x --key k").description)
     assert not same_agent(stored, Program("a db://me:changed@y --key k").description)
 

@@ -82,7 +82,9 @@ def test_a_runaway_regular_expression_is_stopped(monkeypatch):
 
 def test_the_docs_give_every_limit():
     page = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text()
-    stated = {name: int(n.replace(",", "")) for n, name in re.findall(r"\| ([\d,]+) .*`(\w+)` \|", page)}
+    stated = {
+        name: int(n.replace(",", "")) for n, name in re.findall(r"\| ([\d,]+) .*`(\w+)` \|", page)
+    }
     assert stated == {name: value for name, value in vars(limits).items() if name.isupper()}
 
 
