@@ -204,7 +204,8 @@ def without_given(text: str) -> str:
 def printable(text: str) -> str:
     """`text` without the credentials that this process was given, or any that look like one."""
     text = without(text, _remembered | in_environment(os.environ) | in_arguments(sys.argv))
-    named = (each for each in _in_settings(text) if _is_no_prose(text[slice(*each)]))
+    values = ((start, text[start:end].rstrip(".,")) for start, end in _in_settings(text))
+    named = ((start, start + len(value)) for start, value in values if _is_no_prose(value))
     found = (each for each in (*in_urls(text), *named) if "${" not in text[slice(*each)])
     return _replaced(text, joined(found), lambda _: MASK)
 

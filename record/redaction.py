@@ -78,6 +78,8 @@ class Redactor:
 
     def hide(self, text: str, *, inherited: bool = False) -> None:
         """What every process inherits is not given to `on_hash`, which may store it."""
+        if text.startswith(PREFIX):  # The scenario came from a record.
+            return
         token = self._digest(text) if inherited else self.hashed(text)
         self._known.add(text, token)
         self.originals[token] = text
@@ -102,9 +104,9 @@ class Redactor:
         if self.on_learn:
             self.on_learn(marks)
 
-    def recognise(self, marks: Iterable[Mark]) -> None:
+    def recognise(self, marks: list[Mark]) -> None:
         """Hide the values that another process of the run has learned."""
-        own = {*self._learned.table.values(), *self._known.table.values()}
+        own = {*self._learned.table.values(), *self._known.table.values()} if marks else ()
         if new := [mark for mark in marks if mark.stand_in not in own]:
             self._add_marks(new)
 

@@ -52,7 +52,7 @@ def test_a_campaign_stores_and_prints_none_and_resumes_with_new_ones(rig, tmp_pa
         return rig.cli("run", scenario, "--out", rig.out, "--agent", agent, *more, env=env)
 
     runs = [run(10), run(12, "--resume"), run(14, f"db://me:{planted(16)}@x")]
-    assert "Kept from before: 1 run" in runs[1].stdout, runs[1].stderr
+    assert "Resuming: 1 of 1" in runs[1].stderr
     assert runs[2].returncode == 2
     (log,) = rig.out.rglob("agent.stderr")
     assert log.read_text().count("redacted:") == 7
