@@ -6,7 +6,7 @@ import math
 
 from lostreply.record import limits
 from lostreply.record.errors import InputError, unknown
-from lostreply.record.jsonio import JsonObject
+from lostreply.record.jsonio import Json, JsonObject
 
 _REMEDY = "Text goes in single quotes and numbers in backticks: name == 'Ada' && size > `2`."
 _CHAINED = ("pipe", "subexpression", "index_expression", "projection", "value_projection")
@@ -28,7 +28,7 @@ def check_size(expression: str) -> None:
         raise InputError(f"the expression can copy its input over {most} times. Simplify it.")
 
 
-def _copies(part: JsonObject) -> int:
+def _copies(part: Json) -> int:
     """At most how many times over its result holds its input."""
     inner = [_copies(child) for child in part["children"] if isinstance(child, dict)] or [1]
     kind, name = part["type"], part.get("value")

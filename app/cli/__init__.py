@@ -36,7 +36,7 @@ class _Commands(click.Group):
             click.echo("lostreply: interrupted.", err=True)
             sys.exit(130)
         except click.ClickException as error:
-            error.message = printable(error.message)
+            error.message = printable(error.message)  # type: ignore[misc]
             raise
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:

@@ -78,7 +78,8 @@ def _check(out: Path, question: JsonObject, resume: bool) -> None:
     if not resume:
         text = "there is an exploration here. Continue it with --resume, or give another --out."
         raise InputError(text, str(out))
-    old = {"claim_request": True} | exploration.load(out)  # The first release always asked.
+    # The first release always asked.
+    old: JsonObject = {"claim_request": True} | exploration.load(out)
     if same_agent(old["agent"], question["agent"]):
         old["agent"] = question["agent"]
     changes = [said for key, said in _MUST_STAY.items() if old.get(key) != question[key]]
