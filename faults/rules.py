@@ -8,9 +8,10 @@ from typing import Any
 
 from lostreply.faults import conditions, sizes
 from lostreply.faults.base import Fault
+from lostreply.faults.callers import Caller
 from lostreply.faults.presets import PRESETS, Preset
 from lostreply.faults.registry import FAULTS
-from lostreply.faults.settings import TRIGGERS, Setting, settings_of
+from lostreply.faults.settings import OF_THE_CALLER, TRIGGERS, Setting, settings_of
 from lostreply.faults.spec import read_settings, split_name
 from lostreply.faults.values import DURATION, RuleError, written
 from lostreply.record import limits
@@ -28,6 +29,8 @@ class Rule:
     tool: tuple[str, ...] = ()
     backend: str | None = None
     where: str | None = None
+    header: tuple[tuple[str, str], ...] = ()
+    client: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
     nth: int = 1
     times: int | None = 1
@@ -44,7 +47,7 @@ class Rule:
         return self.fault.suits == "reads" and (self.fault.needs_past or not self.tool)
 
     def selects(self, call: Call, *, may_read: bool = False, may_write: bool = True) -> bool:
-        """Whether the call fits all but `after`, which depends on the run so far.
+        """Whether the call fits all but its caller, and `after`, which depends on the run so far.
 
         The flags say what a call that is no declared read is taken for.
         """
@@ -60,6 +63,11 @@ class Rule:
             return False
         return self.where is None or conditions.holds(self.where, call.arguments)
 
+    def selects_caller(self, caller: Caller) -> bool:
+        if self.client and (caller.client is None or not matches(caller.client, self.client)):
+            return False
+        return all(caller.sent(name, value) for name, value in self.header)
+
     def document(self) -> JsonObject:
         """The canonical form: equal for rules that are, with the defaults left out."""
         usual_times = _usual_times(self.fault, self.every, self.probability, self.duration)
@@ -67,6 +75,8 @@ class Rule:
             ("tool", self.tool, ()),
             ("backend", self.backend, None),
             ("where", self.where, None),
+            ("header", dict(self.header), {}),
+            ("client", self.client, ()),
             ("after", self.after, ()),
             ("nth", self.nth, self.every or 1),
             ("times", self.times or "always", usual_times or "always"),
@@ -107,6 +117,11 @@ def parse_rule(document: Json) -> Rule:
             raise RuleError(f"{kind.name} needs `{each.key}`: {each.kind.label}.")
     try:
         fault = kind(**{each.attribute: given[each.key] for each in settings if each.key in given})
+        for each in settings:
+            given.pop(each.key, None)
+        if (key := next(filter(given.get, OF_THE_CALLER), None)) and "changes_tool" in fault.traits:
+            text = f"{kind.name} changes a tool for every client, so `{key}` cannot confine it."
+            raise RuleError(f"{text} Give those clients a run of their own.", key)
         if "where" in given:
             _check_where(given["where"])
         if "at_least" in given and "probability" not in given:
@@ -124,6 +139,8 @@ def parse_rule(document: Json) -> Rule:
         tool=given.get("tool", ()),
         backend=given.get("backend"),
         where=given.get("where"),
+        header=tuple(sorted(given.get("header", {}).items())),
+        client=given.get("client", ()),
         after=given.get("after", ()),
         nth=given.get("nth", every or 1),
         times=given.get("times", _usual_times(fault, every, probability, duration)),
@@ -172,7 +189,8 @@ def parse_spec(text: str) -> list[JsonObject]:
         return _expand_spec(text)
     except InputError as error:
         key = error.key if isinstance(error, RuleError) else None
-        raise RuleError(error.message, key, f"--fault {text:.80}") from None
+        shown = text.partition("header")[0]  # Its value may be a secret.
+        raise RuleError(error.message, key, f"--fault {shown:.80}") from None
 
 
 def _expand_spec(text: str) -> list[JsonObject]:

@@ -70,6 +70,8 @@ class Schedule:
         """Whether any of them serves earlier answers."""
         self.tells_reads_apart = False
         """Whether any of them has to know, before a call is sent, if it reads."""
+        self.confined: dict[int, Rule] = {}
+        """Those that are only for some callers."""
         self.reserved: set[tuple[int, int]] = set()
         """Each call that a rule has taken and has yet to fire on or release, with that rule."""
         self._seed = seed
@@ -176,10 +178,12 @@ class Schedule:
         twins: Counter[bytes] = Counter()
         for document in documents:
             rule = parse_rule(document)
-            text = canonical(rule.document())
+            # A header's value may be a hash that is new in each run, and must not move the dice.
+            text = canonical(replace(rule, header=()).document())
             twins[text] += 1
             self.rules[len(self._progress)] = rule
             self._progress.append(_Progress(rule, b"%s %d" % (text, twins[text])))
+        self.confined = {n: rule for n, rule in self.rules.items() if rule.header or rule.client}
         self.serves_past = any(rule.fault.needs_past for rule in self.rules.values())
         self.tells_reads_apart = self.serves_past or any(
             not rule.tool and rule.fault.suits != "any" for rule in self.rules.values()

@@ -6,7 +6,7 @@ from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
-from lostreply.faults import values
+from lostreply.faults import callers, values
 from lostreply.faults.base import Fault
 from lostreply.faults.values import Kind
 from lostreply.record.errors import InputError
@@ -52,7 +52,7 @@ _TIMES = Kind(
     {"anyOf": [values.COUNT.schema, {"const": "always"}]},
     ("always",),
 )
-_PROBABILITY = Kind(
+PROBABILITY = Kind(
     "a number from 0 to 1, or a percentage",
     _probability,
     {"type": ["number", "string"], "minimum": 0, "maximum": 1},
@@ -64,6 +64,12 @@ TRIGGERS = (
     ),
     Setting("backend", values.TEXT, "Match only the calls to this one of several `backends`."),
     Setting("where", values.TEXT, "Match only if this JMESPath is true of the arguments."),
+    Setting(
+        "header",
+        callers.HEADERS,
+        "Match only HTTP requests with this header: `NAME`, `NAME:VALUE`, or several as an object.",
+    ),
+    Setting("client", values.NAMES, "Match only clients whose name fits these globs."),
     Setting("after", values.NAMES, "Match only once a tool that fits these globs has succeeded."),
     Setting("nth", values.COUNT, "Become due at this matching call. By default 1, or `every`."),
     Setting(
@@ -73,7 +79,7 @@ TRIGGERS = (
         "or a lasting fault.",
     ),
     Setting("every", values.COUNT, "Become due again at this interval, in matching calls."),
-    Setting("probability", _PROBABILITY, "The chance of becoming due at a matching call."),
+    Setting("probability", PROBABILITY, "The chance of becoming due at a matching call."),
     Setting(
         "at_least",
         values.COUNT,
@@ -82,6 +88,9 @@ TRIGGERS = (
     Setting("for", values.DURATION, "Stop this long after the first firing."),
 )
 """The keys that say when. Every rule may have them."""
+
+OF_THE_CALLER = ("header", "client")
+"""Plug-ins are older than these keys, so a fault's own setting of the same name wins."""
 
 RULE_SCHEMA: JsonObject = {
     "description": "A rule, a preset, or text as for --fault. Other keys are the fault's settings.",
@@ -104,7 +113,7 @@ def settings_of(fault: type[Fault]) -> tuple[Setting, ...]:
     for each in fields(fault):
         key = spelling(each.metadata.get("key") or each.name)
         where = f"{fault.__module__}.{fault.__qualname__}.{each.name}"
-        if key in RULE_SCHEMA["properties"]:
+        if key in RULE_SCHEMA["properties"] and key not in OF_THE_CALLER:
             raise InputError(f"`{key}` is a key of every rule. Rename the setting.", where)
         try:
             kind = values.kind_of(hints[each.name])

@@ -44,6 +44,8 @@ class Kind:
     """Raises ValueError or TypeError on a value of another kind."""
     schema: JsonObject
     choices: tuple[str, ...] = ()
+    secret: bool = False
+    """Whether a value may hold a credential, and so is never quoted."""
 
     def value(self, key: str, given: Json) -> Any:
         try:
@@ -51,6 +53,8 @@ class Kind:
         except (ValueError, TypeError, OverflowError):
             guess = nearest(given, self.choices) if isinstance(given, str) else None
             hint = f" Did you mean {guess!r}?" if guess else ""
+            if self.secret:
+                raise RuleError(f"`{key}` must be {self.label}.", key) from None
             shown = "empty" if given is None else f"{given!r:.80}"
             raise RuleError(f"`{key}` must be {self.label}, not {shown}.{hint}", key) from None
 

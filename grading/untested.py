@@ -20,9 +20,17 @@ _TO_SWITCH_ON = {
     "stop_condition": "Look into what met the stop condition, then switch the faults on again.",
     "expired": "Give the rules a longer `ttl`.",
 }
+_TO_BE_SELECTED = (
+    "Check the rule against the calls, headers and client name that the agent sends. Only requests "
+    "over HTTP have headers."
+)
 
 
 def reasons(run: RunAnalysis) -> Iterator[Reason]:
+    seen = (*(call.faults_off for call in run.calls), run.record.switch.switched)
+    stop = next((off for off in seen if off and off.cause == "stop_condition"), None)
+    if stop and run.record.planned:
+        yield Reason("faults_stopped", "environment", stop.message, _TO_SWITCH_ON[stop.cause])
     for number, rule in run.record.planned.items():
         hit = [call for call in run.calls if call.fault and call.fault.rule == number]
         if not hit:
@@ -40,6 +48,11 @@ def _why_unfired(run: RunAnalysis, number: int, rule: JsonObject) -> tuple[str, 
             why = f"faults were off at call {call.number}. {off.message.removesuffix('.')}"
             return why, _TO_SWITCH_ON[off.cause]
     matched = [call for call in run.calls if number in call.matched]
+    if capped := [call.number for call in matched if number in call.capped]:
+        return (
+            f"as many faults as `max_active_faults` allows were active at {listed(capped)}",
+            "Raise `max_active_faults`, or run fewer agents at once.",
+        )
     spared = [call for call in matched if number in call.spared]
     if spared and not any(run.made_by(each) for call in matched for each in call.executions):
         return _why_spared(spared[-1], spared[-1].spared[number])
@@ -54,6 +67,8 @@ def _why_unfired(run: RunAnalysis, number: int, rule: JsonObject) -> tuple[str, 
             "Check `nth`, `after` and `probability` against the calls that the agent makes.",
         )
     why = "no call matched its rule" + f" for {brief(rule.get('tool'))}" * ("tool" in rule)
+    if keys := " and ".join(f"`{key}`" for key in ("header", "client") if key in rule):
+        return f"{why}, which is confined by {keys}", _TO_BE_SELECTED
     guessed = [call.tool for call in run.calls if call.kind == "guessed_read"]
     if guessed and "tool" not in rule:
         return f"{why}, with {guessed[-1]} taken for a read", _if_it_writes(guessed[-1])

@@ -14,6 +14,7 @@ from lostreply.proxy.core.call import CallMachine, ToolCall
 from lostreply.proxy.core.life_cycle import Phase
 from lostreply.proxy.interceptors.base import Interceptor, ToolEditor, Unfinished
 from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.channel import Channel
 from lostreply.proxy.protocol.wire import Message
 from lostreply.proxy.recorder import Recorder
 from lostreply.record import events
@@ -99,13 +100,13 @@ class Relay:
                 self._waiting.append(call)
                 self._begin_preparing(call.machine.message)
 
-    def is_passthrough(self, backend: RunningBackend, message: Message) -> bool:
+    def is_passthrough(self, backend: RunningBackend, message: Message, channel: Channel) -> bool:
         """Whether this call is sure to be relayed and recorded, and no more."""
         self.open_record()
         if self._state.phase is not _SERVING or self.recorder.sharing:
             return False
         call = CallMachine(message, None, backend.tools)
-        return self.admission.is_passthrough(call, backend.tools, now())
+        return self.admission.is_passthrough(call, backend.tools, now(), channel)
 
     def _admit(self, call: ActiveCall) -> None:
         machine, at = call.machine, now()
@@ -116,7 +117,7 @@ class Relay:
         ):
             machine.go_on_with(request)
             machine.executions = self._state.executions(machine.number)
-        handling = self.admission.decide(machine, machine.tools, at, call.id is None)
+        handling = self.admission.decide(machine, machine.tools, at, call.id is None, call.channel)
         if handling == "send":
             call.carry_out(machine.requested(at, call.channel, True))
         elif handling == "report":

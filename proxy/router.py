@@ -94,6 +94,7 @@ class Router:
         if method == "tools/list":
             return _Listing(self, channel, message)
         if method in ("initialize", wire.DISCOVER):
+            channel.session.client = wire.member(params, "clientInfo").get("name")
             return _Opening(self, channel, message)
         if method in ("tasks/get", "tasks/result") and key(params.get("taskId")) in self.tasks:
             return Poll(self.tasks, channel, message)
@@ -107,7 +108,9 @@ class Router:
     def _batch(self, message: Message, channel: Channel) -> None:
         members = message.members()
         requests = [each for each in members if each.is_request]
-        if self.connection.takes_whole(members, channel) and all(map(self._stays_whole, members)):
+        if self.connection.takes_whole(members, channel) and all(
+            self._stays_whole(each, channel) for each in members
+        ):
             part = WholeBatch(channel, len(requests))
             listeners = [self._listener_in_batch(each, part) for each in members]
             self.connection.batch(message, list(filter(None, listeners)), channel)
@@ -129,13 +132,13 @@ class Router:
             self._cancel(channel.session, member.params.get("requestId"), lambda: None)
         return listener if member.is_request else None
 
-    def _stays_whole(self, member: Message) -> bool:
+    def _stays_whole(self, member: Message, channel: Channel) -> bool:
         """A batch is split if one of its members may need handling of its own."""
         if _is_call(member):
             continues = "requestState" in member.params or "inputResponses" in member.params
             may_be_taken = continues and self.relay.recorder.state.schedule
             plain = not (self.edits_lists or may_be_taken)
-            return plain and self.relay.is_passthrough(self.backend, member)
+            return plain and self.relay.is_passthrough(self.backend, member, channel)
         return member.method != "tools/list" or not self.edits_lists
 
     @property

@@ -417,16 +417,21 @@ class Reservation(_OfCall):
     event: Literal["reserve", "release"]
     rule: int
     spared: NotRequired[Ground]
+    capped: NotRequired[bool]
 
 
 def reserve(at: int, call: int, rule: int) -> Reservation:
     return {"event": "reserve", "at": at, "call": call, "rule": rule}
 
 
-def release(at: int, call: int, rule: int, spared: Ground | None = None) -> Reservation:
+def release(
+    at: int, call: int, rule: int, spared: Ground | None = None, *, capped: bool = False
+) -> Reservation:
     event: Reservation = {"event": "release", "at": at, "call": call, "rule": rule}
     if spared:
         event["spared"] = spared
+    if capped:
+        event["capped"] = True
     return event
 
 

@@ -95,6 +95,8 @@ class RecordedCall:
     """By rule, why a fault for writes took it for a read."""
     deferred: bool = False
     """A fault held it back, to be executed later."""
+    capped: tuple[int, ...] = ()
+    """The rules that were due at it, and held back by the cap on active faults."""
     rules: range = range(0)
     """The numbers of the rules that the run had at the time."""
     faults_off: Off | None = None
@@ -368,6 +370,8 @@ def _advance(call: RecordedCall, event: StoredEvent, line: int) -> None:
             name, details = event["fault"], event.get("details", {})
             traits = tuple(event.get("traits", OF_OLDER_RECORDS.get(name, ())))
             call.fault = Firing(event["rule"], name, details, at, line, traits)
+        case "release" if "capped" in event:
+            call.capped += (event["rule"],)
         case "release" if "spared" in event:
             call.spared[event["rule"]] = event["spared"]
         case "defer":

@@ -80,7 +80,7 @@ class Redactor:
         """What every process inherits is not given to `on_hash`, which may store it."""
         if text.startswith(PREFIX):  # The scenario came from a record.
             return
-        token = self._digest(text) if inherited else self.hashed(text)
+        token = self.digest(text) if inherited else self.hashed(text)
         self._known.add(text, token)
         self.originals[token] = text
 
@@ -93,7 +93,7 @@ class Redactor:
         """Hide a value from now on, for as long as the run lasts."""
         if len(text) < SHORTEST or text in self._learned.table or text.startswith(PREFIX):
             return
-        marks = [*self._marks.of(text, stand_in := self._digest(text))]
+        marks = [*self._marks.of(text, stand_in := self.digest(text))]
         # Hiding it only now would keep nothing back, and would make equal values differ.
         if marks[0].digest in self._marks.stand_ins or dumps(text)[1:-1] in self._in_clear:
             return
@@ -130,13 +130,13 @@ class Redactor:
     def hashed(self, value: Json) -> str:
         if isinstance(value, str) and value.startswith(PREFIX):
             return value
-        token = self._digest(value)
+        token = self.digest(value)
         if self.on_hash and token not in self.originals:
             self.originals[token] = value
             self.on_hash(token, value)
         return token
 
-    def _digest(self, value: Json) -> str:
+    def digest(self, value: Json) -> str:
         import hmac
 
         return PREFIX + hmac.digest(self._key, canonical(value), "sha256").hex()[:16]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from lostreply.proxy.interceptors.base import Interceptor
 from lostreply.proxy.interceptors.capture import CaptureInterceptor
-from lostreply.proxy.interceptors.fault import FaultInterceptor
+from lostreply.proxy.interceptors.fault import FaultInterceptor, FaultLimits
 from lostreply.proxy.interceptors.late_commit import LateCommitInterceptor
 from lostreply.proxy.interceptors.observe import ObserveInterceptor
 from lostreply.proxy.interceptors.prime import PrimeInterceptor
@@ -32,6 +32,7 @@ class Interception:
         *,
         canary: str,
         timed: bool,
+        limits: FaultLimits,
         behind_faults: Iterable[Interceptor],
         guard: GuardInterceptor | None,
     ) -> None:
@@ -45,7 +46,7 @@ class Interception:
         relay.intercept_with(
             [
                 self.late,
-                FaultInterceptor(recorder, backends, canary, self.late.defer),
+                FaultInterceptor(recorder, backends, canary, self.late.defer, limits),
                 *behind_faults,
                 *([guard] if guard else []),
                 PrimeInterceptor(recorder, backends),

@@ -9,11 +9,12 @@ import asyncio
 import contextlib
 import os
 from collections import ChainMap
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lostreply.proxy.active_faults import ActiveFaults
 from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.changes import Changes
 from lostreply.proxy.core.admission import Admission
@@ -28,14 +29,16 @@ from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.journal import Cork, Watcher
 from lostreply.record.jsonio import Json, JsonObject, dumps
+from lostreply.record.logs import log
 from lostreply.record.redaction import Redactor, map_strings
 from lostreply.record.switch import SWITCHED_OFF, Off
 from lostreply.runs import secrets, tracing
 from lostreply.runs.backends import Backends
 from lostreply.runs.identity import Identity
+from lostreply.runs.rule_secrets import sealed, with_header_values
 from lostreply.runs.status import Status, status_of
 from lostreply.scenario.document import to_document
-from lostreply.scenario.model import Backend, Scenario
+from lostreply.scenario.model import Backend, Scenario, StopWhen
 from lostreply.scenario.variables import expand, put_in, referenced
 
 if TYPE_CHECKING:
@@ -46,6 +49,7 @@ if TYPE_CHECKING:
     from lostreply.record.verdict import Verdict
     from lostreply.runs.interception import Interception
     from lostreply.runs.named import NamedRunStore
+    from lostreply.runs.stopping import StopConditions
 
 
 class Run:
@@ -75,10 +79,13 @@ class Run:
         replays: JsonObject | None = None,
         recorded: bool = True,
         guard: GuardSettings | None = None,
+        active_faults: ActiveFaults | None = None,
+        on_stop: Callable[[str, Off], None] | None = None,
     ) -> None:
         """`interceptors` stand behind the faults. `replays` is the header of a run to repeat.
 
-        `entry_of` is the backend that a client started this process for.
+        `entry_of` is the backend that a client started this process for. Runs that share
+        `active_faults` count each other's towards their cap. `on_stop` hears of a stop condition.
         """
         self.scenario, self.out, self.seed = scenario, out.resolve(), seed
         self._control, self._labels, self._expectation = control, labels or {}, expectation
@@ -117,6 +124,9 @@ class Run:
             each() for each in (*([feed.listener] if feed else []), *watchers)
         ]
         try:
+            self._rules = [] if control else sealed(scenario.faults, redactor, of_scenario=True)
+            self._first_rules = self._rules if replays else self._filled_in(scenario.faults)
+            stop_when = StopWhen() if replays else self.expand(scenario.stop_when)
             self._launches = self._launches_for(document, limit)
         except InputError:
             self._tidy()
@@ -126,7 +136,14 @@ class Run:
         for connection in backends.connections:
             connection.on_problem = recorder.problem
 
-        admission = Admission(state, limit=scenario.limits.calls, reports=scenario.report_outcome)
+        admission = Admission(
+            state,
+            limit=scenario.limits.calls,
+            reports=scenario.report_outcome,
+            stand_in=redactor.digest,
+        )
+        self._active_faults, self._on_stop = active_faults or ActiveFaults(), on_stop
+        self._stops = self._new_stops(stop_when) if stop_when != StopWhen() else None
         traceparent = feed.traceparent if feed else None
         self._relay = Relay(recorder, backends, admission, self.open, self._prepare, traceparent)
         self._guard = self._new_guard(guard) if scenario.guard else None
@@ -144,8 +161,10 @@ class Run:
 
     def _intercept(self) -> Interception:
         """A run that only relays neither imports nor builds these parts."""
+        from lostreply.proxy.interceptors.fault import FaultLimits
         from lostreply.runs.interception import Interception
 
+        enforce = self._stops.enforce if self._stops else lambda: None
         self._interception = self._interception or Interception(
             self.scenario,
             self.out,
@@ -153,6 +172,7 @@ class Run:
             self._relay,
             canary=self._canary,
             timed=self._timed,
+            limits=FaultLimits(self._active_faults, self.scenario.max_active_faults, enforce),
             behind_faults=self._behind_faults,
             guard=self._guard,
         )
@@ -161,7 +181,20 @@ class Run:
     async def _prepare(self, first: wire.Message | None) -> None:
         if not self.only_relays:
             await self._intercept().phases.prepare(first)
+        if self._stops:
+            await self._stops.start()
         self._on_prepared()
+
+    def _new_stops(self, conditions: StopWhen) -> StopConditions:
+        from lostreply.runs.stopping import StopConditions
+
+        def stop(condition: str, off: Off) -> None:
+            log("faults_stopped", off.message, level="warning", run=self.id, condition=condition)
+            self.switch_faults(on=False, why=off)
+            if self._on_stop:
+                self._on_stop(condition, off)
+
+        return StopConditions(conditions, self._recorder, self._backends, stop)
 
     def _new_guard(self, settings: GuardSettings | None) -> GuardInterceptor:
         from lostreply.proxy.interceptors.guard import GuardInterceptor, GuardSettings
@@ -280,7 +313,7 @@ class Run:
         return self.intercepting or any(each.busy for each in self._backends.connections)
 
     def status(self) -> Status:
-        return status_of(self._recorder, self.scenario.faults, self._switched)
+        return status_of(self._recorder, self._rules, self._switched)
 
     async def start(self, only: str | None = None) -> None:
         """Start the backends. With `only`, the others start if set-up or a probe needs them."""
@@ -304,7 +337,7 @@ class Run:
         state, recorder, scenario = self._state, self._recorder, self.scenario
         if state.opened:
             return
-        at, rules = now(), [] if self._control else list(scenario.faults)
+        at = now()
         header = events.header(
             at,
             self._store.name if self._store else None,
@@ -315,12 +348,12 @@ class Run:
             folder=str(scenario.folder),
             seed=self.seed,
             control=self._control,
-            rules=rules,
+            rules=self._rules,
             canary=self._canary,
             trace_id=self._identity.trace_id,
             labels=self._labels,
         )
-        state.fold([events.rules(at, self._expanded(rules))])
+        state.fold([events.rules(at, self._expanded(self._first_rules))])
         with recorder:
             self._keep_settings()
             no_room = self._store.failure if self._store else None
@@ -349,11 +382,21 @@ class Run:
         """A payload may well contain `${...}` of its own, so only the run's variables go in."""
         return list(put_in(rules, self.variables))
 
+    def _filled_in(self, rules: Iterable[JsonObject]) -> list[JsonObject]:
+        """Only a scenario's own rules may read the environment, and only for `header`."""
+        filled = with_header_values(rules, lambda _, value: str(self.expand(value)))
+        return [] if self._control else sealed(filled, self._recorder.redactor)
+
+    def replay_caller(self, matched: Sequence[int]) -> None:
+        """The next call is from a caller whom these rules selected."""
+        self._relay.admission.replayed = matched
+
     def set_rules(self, rules: Iterable[JsonObject], ttl: float | None = None) -> None:
         """Replace the rules. They must be in canonical form, as `expand_rule` gives them."""
         self.open()
         with self._announcing_tool_changes():
-            self._recorder.append(events.rules(now(), self._expanded(list(rules)), ttl))
+            kept = sealed(self._expanded(list(rules)), self._recorder.redactor)
+            self._recorder.append(events.rules(now(), kept, ttl))
         self._take_up_rules()
 
     def _take_up_rules(self) -> None:
@@ -478,6 +521,8 @@ class Run:
         self._tidy()
 
     def _stop_timers(self) -> None:
+        if self._stops:
+            self._stops.close()
         if self._interception:
             self._interception.late.stop_timers()
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from lostreply.record import credentials
 from lostreply.record.jsonio import Json, JsonObject, leaves
 from lostreply.record.redaction import Redactor
+from lostreply.runs.rule_secrets import sealed
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario, StateProbe
 from lostreply.scenario.variables import referenced
@@ -103,7 +104,8 @@ def recordable(scenario: Scenario, redactor: Redactor) -> JsonObject:
         )
         for name, backend in scenario.backends.items()
     }
-    document = to_document(replace(scenario, backends=backends))
+    faults = tuple(sealed(scenario.faults, redactor, of_scenario=True))
+    document = to_document(replace(scenario, backends=backends, faults=faults))
     for key in document.keys() & {"backend", "backends"}:
         document[key] = _addresses_masked(document[key], redactor)
     return fields_masked(document, redactor) if scenario.redact else document

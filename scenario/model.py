@@ -218,6 +218,17 @@ class Limits:
 
 
 @dataclass(frozen=True, kw_only=True)
+class StopWhen:
+    """Conditions, any of which turns all faults off."""
+
+    duplicates: int | None = None
+    error_rate: float | None = None
+    error_window: int = 20
+    health: str | None = None
+    health_every: float = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reader:
     """The model that reads an answer in prose."""
 
@@ -251,6 +262,8 @@ class Scenario:
     """Whether the agent's task ends by asking for a status line."""
     reader: Reader | None = None
     limits: Limits = Limits()
+    max_active_faults: int | None = None
+    stop_when: StopWhen = StopWhen()
     redact: tuple[str, ...] = ()
     report_outcome: bool = False
     guard: bool = False

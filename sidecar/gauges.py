@@ -16,6 +16,7 @@ class Gauges(Metrics):
         super().__init__()
         self.finished = self._counter("runs_finished", "Runs that were graded.", "outcome")
         self.refused = self._counter("runs_refused", "Runs that could not be opened.", "code")
+        self.stops = self._counter("stops", "Stop conditions that were met.", "condition")
         self.show("log_lines_dropped", "Lines that the log did not take.", lambda: logs.dropped)
 
     def _counter(self, name: str, text: str, label: str) -> Counter:

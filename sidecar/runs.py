@@ -105,6 +105,8 @@ class Runs:
             "tokens": tuple(filter(None, (settings.token, settings.mcp_token))),
             "watchers": [metrics.listener],
             "changes": self.changes,
+            "active_faults": self.switch.active,
+            "on_stop": self.switch.stop,
         }
 
     def __iter__(self) -> Iterator[Served]:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import get_args
 
+from lostreply.proxy.active_faults import ActiveFaults
 from lostreply.record.logs import log
 from lostreply.record.switch import Cause, Off
 from lostreply.runs.run import Run
@@ -21,7 +22,9 @@ class Switches:
         self, runs: Callable[[], Iterable[Run]], home: Home, disk: Disk, metrics: Gauges
     ) -> None:
         self._runs, self._home, self._disk = runs, home, disk
-        self._off = home.faults_off
+        self._off, self._stops = home.faults_off, metrics.stops
+        self.active = ActiveFaults()
+        metrics.show("faults_active", "Faults that are active now.", self.active.count)
         metrics.show("faults_enabled", "0 while all faults are off.", lambda: not self.why_off())
         metrics.show_each(
             "runs_faults_off",
@@ -57,9 +60,14 @@ class Switches:
     def apply_to(self, run: Run) -> None:
         run.switch_faults(on=self._off is None, why=self._off)
 
+    def stop(self, condition: str, off: Off) -> None:
+        """One run's stop condition stops all, as they may share a backend."""
+        self._stops.labels(condition).inc()
+        self.switch_all(off)
+
     def switch_all(self, off: Off | None) -> None:
         """For every run, and for those to come."""
-        self._off = off
+        self._off = off = off and (self._off or off)  # The first reason stands.
         for run in self._runs():
             self.apply_to(run)
         with contextlib.suppress(OSError):  # A full disk must not keep the faults on.

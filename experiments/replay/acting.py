@@ -23,6 +23,7 @@ PROXY_PROBLEMS = (
 )
 """The proxy notes these by itself. Any other came from outside, and is noted again."""
 
+_SWITCHED = ("switched_off", "all_switched_off", "stop_condition")
 _PATIENCE = 60.0
 """How many seconds longer than on record a reply may take."""
 
@@ -116,6 +117,9 @@ class _Actor:
         await self._commit_timed(call.executions[0].line if call.executions else call.line)
         arguments = self._unmasked(call.arguments)
         self._call = call
+        self._run.replay_caller(call.matched)
+        if call.matched and call.faults_off and call.faults_off.cause in _SWITCHED:
+            self._run.switch_faults(on=False, why=call.faults_off)  # It came during this call.
         asking = asyncio.create_task(
             client.call(call.tool, arguments.get("(not an object)", arguments))
         )

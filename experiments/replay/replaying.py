@@ -128,6 +128,8 @@ def _doubts(record: Record, origin: Origin, found: Difference) -> Iterator[str]:
             yield f"Call {call.number} has redacted arguments, so their hashes were sent instead."
         if (following := record.calls.get(call.number + 1)) and _overlap(call, following):
             yield f"Calls {call.number} and {following.number} overlapped. A replay takes turns."
+        if call.capped:
+            yield f"The cap on active faults spared call {call.number}. A replay takes turns."
         if call.matched and call.faults_off:
             yield f"The faults went off during call {call.number}. A replay takes turns."
         if any(each.finished_line is None for each in call.executions):

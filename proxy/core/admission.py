@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from lostreply.proxy.core import aim
-from lostreply.proxy.core.call import ToolCall
+from lostreply.proxy.core.call import CallMachine, ToolCall
 from lostreply.proxy.core.state import RunState
 from lostreply.proxy.core.tools import REPORT_OUTCOME, Tools
+from lostreply.proxy.protocol import wire
+from lostreply.proxy.protocol.channel import Channel
 from lostreply.record.calls import matches
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class Admission:
         *,
         limit: int | None = None,
         reports: bool = False,
+        stand_in: Callable[[str], str] = str,
     ) -> None:
         self.limit = limit
         """How many calls the run takes."""
@@ -33,9 +36,18 @@ class Admission:
         """Whether the agent is offered `report_outcome`."""
         self.due = due
         """For each interceptor, whether it wants a call."""
-        self._state = state
+        self.replayed: Sequence[int] | None = None
+        """The rules that the next call matched on record. A replay has no caller to go by."""
+        self._state, self._stand_in = state, stand_in
 
-    def decide(self, call: ToolCall, tools: Tools, at: int, notification: bool) -> Handling:
+    def decide(
+        self,
+        call: CallMachine,
+        tools: Tools,
+        at: int,
+        notification: bool,
+        channel: Channel | None = None,
+    ) -> Handling:
         """Fills in what `call` is to the run. The run's state is left as it is."""
         state, tool = self._state, call.tool
         if self.reports and tool == REPORT_OUTCOME["name"]:
@@ -51,6 +63,8 @@ class Admission:
                 return "vanished"
             if schedule:
                 self._match(call, tools, schedule, at)
+                if call.matched and schedule.confined:
+                    call.matched = self._for_its_caller(call, channel, schedule)
         if schedule and call.matched:
             rules = rules_in_turn(call, schedule) if call.kind else call.matched
             idle = aim.held_by_reads(tools, state) if schedule.reserved else ()
@@ -73,9 +87,24 @@ class Admission:
             may_write = call.kind != "guessed_read"
             call.matched = schedule.matching(call.as_call(), at, may_read, may_write)
 
-    def is_passthrough(self, call: ToolCall, tools: Tools, at: int) -> bool:
+    def _for_its_caller(
+        self, call: CallMachine, channel: Channel | None, schedule: Schedule
+    ) -> list[int]:
+        from lostreply.faults.callers import Caller
+
+        confined = schedule.confined
+        if self.replayed is not None:
+            return [n for n in call.matched if n not in confined or n in self.replayed]
+        name = wire.member(call.message.meta, wire.CLIENT_KEY).get("name")
+        name, headers = (name or channel.session.client, channel.headers) if channel else (name, ())
+        caller = Caller(name if isinstance(name, str) else None, headers, self._stand_in)
+        return [n for n in call.matched if n not in confined or confined[n].selects_caller(caller)]
+
+    def is_passthrough(
+        self, call: CallMachine, tools: Tools, at: int, channel: Channel | None = None
+    ) -> bool:
         """Whether the call is sure to be sent as it is, whatever calls are admitted before it."""
-        handling = self.decide(call, tools, at, notification=False)
+        handling = self.decide(call, tools, at, False, channel)
         return handling == "send" and not call.matched and self.limit is None
 
 

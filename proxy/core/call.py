@@ -45,6 +45,8 @@ class ToolCall:
     """The rule that takes it."""
     faulted = False
     """Whether that rule's fault has taken effect."""
+    is_silenced = False
+    """Whether the agent got nothing, and so has yet to give up on the call."""
     continues = False
     """Whether it brings the input that an earlier request of the same call was asked for."""
     withholds_task = False
@@ -81,8 +83,6 @@ class CallMachine(ToolCall):
     """The number of the call's latest execution."""
     gone = False
     is_cancelled = False
-    is_silenced = False
-    """Whether the agent got nothing, and so has yet to give up on the call."""
     _first = 0
     """The execution that goes under the agent's own id."""
     _cancellation_waits = False

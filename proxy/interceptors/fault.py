@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from lostreply.proxy.active_faults import ActiveFaults
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.core import aim
 from lostreply.proxy.core.admission import rules_in_turn
@@ -26,16 +28,33 @@ if TYPE_CHECKING:
 Defer = Callable[[ToolCall, int | None, float | None], None]
 
 
+_SILENCE_LASTS = 60.0
+"""A client need not say that it has given up on a reply, so after this long it is taken to have."""
+
+
+@dataclass(frozen=True)
+class FaultLimits:
+    active: ActiveFaults
+    most_active: int | None
+    enforce_stops: Callable[[], None]
+    """Switches the faults off if a stop condition has just been met."""
+
+
 class _Spared(Exception):
     """Stops a fault that is about to act on a call which it does not suit."""
 
 
 class FaultInterceptor:
     def __init__(
-        self, recorder: Recorder, backends: Mapping[str, RunningBackend], canary: str, defer: Defer
+        self,
+        recorder: Recorder,
+        backends: Mapping[str, RunningBackend],
+        canary: str,
+        defer: Defer,
+        limits: FaultLimits,
     ) -> None:
         self._recorder, self._backends = recorder, backends
-        self._canary, self._defer = canary, defer
+        self._canary, self._defer, self._limits = canary, defer, limits
 
     def is_due(self, call: ToolCall) -> bool:
         return call.turn is not None
@@ -47,7 +66,9 @@ class FaultInterceptor:
         backend, waiting = self._backends[call.backend], None
         reply: Reply | None = None
         while turn:
-            context = _Context(call, turn, forward, recorder, backend, self._canary, self._defer)
+            context = _Context(
+                call, turn, forward, recorder, backend, self._canary, self._defer, self._limits
+            )
             try:
                 return await context.apply(reply)
             except _Spared:
@@ -57,8 +78,12 @@ class FaultInterceptor:
                     return context.replies[0]  # A copy's task is none of the agent's business.
                 raise
             finally:
+                context.ended_at = time.monotonic()
                 if not call.faulted:
-                    recorder.append(events.release(now(), call.number, turn.rule, context.spared))
+                    why, capped = context.spared, context.capped
+                    recorder.append(
+                        events.release(now(), call.number, turn.rule, why, capped=capped)
+                    )
             call.withholds_task = False
             with recorder:
                 waiting = self._rules_after(call, turn, waiting, executed=reply is not None)
@@ -100,7 +125,11 @@ class _Context:
         backend: RunningBackend,
         canary: str,
         defer: Defer,
+        limits: FaultLimits,
     ) -> None:
+        self._limits = limits
+        self.capped = False
+        self.ended_at: float | None = None
         self.canary, self.random = canary, turn.random
         self.replies: list[Reply] = []
         self._call, self._turn, self._rest, self._defer = call, turn, forward, defer
@@ -153,13 +182,24 @@ class _Context:
             raise _Spared
 
     def _begin(self) -> None:
-        """Called before all that cannot be taken back. Up to here, the switch still stops it."""
+        """Called before all that cannot be taken back. Up to here, the limits still stop it."""
         self._act()
         if not self._begun:
+            self._limits.enforce_stops()  # Outside the lock, which the sidecar's other runs share.
             with self._recorder:
                 if self._state.switch.why_off(now()):
                     raise _Spared
+            if not self._limits.active.admit(self._is_active, self._limits.most_active):
+                self.capped = True
+                raise _Spared
             self._begun = True
+
+    def _is_active(self) -> bool:
+        """Whether the agent still waits because of it, or its late commit has yet to land."""
+        if self.ended_at is None:
+            return True
+        waits = self._call.is_silenced and time.monotonic() < self.ended_at + _SILENCE_LASTS
+        return not self._state.ended and (waits or self._call.number in self._state.deferred)
 
     async def _forward(self, arguments: JsonObject | None = None) -> Reply:
         if self._sent or arguments is not None:

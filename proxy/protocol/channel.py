@@ -17,6 +17,9 @@ class Cancellable(Protocol):
 class Session:
     """One client's conversation. A modern HTTP request is a session of its own."""
 
+    client: object = None
+    """The name that it gave in `initialize`."""
+
     def __init__(self, transport: str, identifier: str | None = None) -> None:
         self.transport = transport
         self.id = identifier

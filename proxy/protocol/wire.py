@@ -24,6 +24,7 @@ UNSUPPORTED_VERSION = -32022
 META = "io.modelcontextprotocol/"
 VERSION_KEY = META + "protocolVersion"
 CAPABILITIES_KEY = META + "clientCapabilities"
+CLIENT_KEY = META + "clientInfo"
 SUBSCRIPTION_KEY = META + "subscriptionId"
 SERVER_KEY = META + "serverInfo"
 

@@ -15,6 +15,7 @@ from lostreply.faults.settings import RULE_SCHEMA
 from lostreply.record import versions
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
+from lostreply.scenario import model, stop_when
 from lostreply.scenario.node import Node
 from lostreply.scenario.parsing import steps, values
 from lostreply.scenario.parsing.assertions import Check, Comparison, Expect, collections
@@ -62,6 +63,40 @@ class Limits(Section):
 
     calls: Count = optional("How many calls the agent may make.")
     seconds: values.Duration = optional("How long the run may take.")
+
+
+def _stop_value(key: str) -> Read:
+    def read(node: Node) -> Any:
+        try:
+            return stop_when.KINDS[key].value(key, node.json())
+        except InputError as error:
+            raise node.error(error.message) from None
+
+    return Read(read)
+
+
+class StopWhen(Section):
+    EXAMPLE = "{duplicates: 3, error_rate: 50%}"
+
+    duplicates: Annotated[int, _stop_value("duplicates")] = optional("This many duplicate writes.")
+    error_rate: Annotated[float | str, _stop_value("error_rate")] = optional(
+        "The backend fails this share of its latest calls."
+    )
+    error_window: Annotated[int, _stop_value("error_window")] = optional(
+        "How many calls that is a share of. By default, 20."
+    )
+    health: Annotated[str, _stop_value("health")] = optional("A GET of this URL fails.")
+    health_every: Annotated[float | str, _stop_value("health_every")] = optional(
+        "How often it is fetched. By default, every 5 s."
+    )
+
+    @classmethod
+    def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:
+        try:
+            stop_when.check(model.StopWhen(**document))
+        except InputError as error:
+            raise node.error(error.message) from None
+        return document
 
 
 class UserLine(Section):
@@ -131,6 +166,13 @@ class ScenarioFile(Comparison):
         "The `model` that [reads prose](../how-to/agents.md#a-model-as-reader), and its `url`."
     )
     limits: Limits = optional("`calls` and `seconds`.")
+    max_active_faults: Count = optional(
+        "How many faults may be [active at once](../how-to/staging.md#cap-the-active-faults)."
+    )
+    stop_when: StopWhen = optional(
+        "[Conditions](../how-to/staging.md#stop-conditions) that turn all faults off: "
+        "`duplicates`, `error_rate` and `health`."
+    )
     redact: Names = optional("Fields that the record holds only as keyed hashes.")
     report_outcome: Flag = optional("Offer the agent a tool to state its claim with.")
     guard: Flag = optional(

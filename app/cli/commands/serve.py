@@ -23,6 +23,18 @@ from lostreply.scenario.model import Scenario
 @click.command(cls=CommandAfterDashes)
 @click.argument("scenario", nargs=-1)
 @backend_options
+@click.option(
+    "--max-active-faults",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Fire no fault while this many are active.",
+)
+@click.option(
+    "--stop-when",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Turn all faults off at duplicates=N, error_rate=SHARE or a failing health=URL.",
+)
 @click.option("--out", type=Path, help="Where runs are kept.  [default: your data folder]")
 @click.option("--run", "name", help="Share one run with every process given this name.")
 @click.option("--seed", type=int, default=0, show_default=True)
@@ -43,6 +55,8 @@ from lostreply.scenario.model import Scenario
 @sidecar_options
 def command(
     scenario: tuple[str, ...],
+    max_active_faults: int | None,
+    stop_when: tuple[str, ...],
     out: Path | None,
     name: str | None,
     seed: int,
@@ -80,6 +94,12 @@ def command(
     scenarios = [scenario_for(each, **given) for each in _named(scenario, several=bool(sidecar))]
     if report_outcome:
         scenarios = [replace(each, report_outcome=True) for each in scenarios]
+    if max_active_faults:
+        scenarios = [replace(each, max_active_faults=max_active_faults) for each in scenarios]
+    if stop_when:
+        from lostreply.scenario.stop_when import with_options
+
+        scenarios = [replace(s, stop_when=with_options(s.stop_when, stop_when)) for s in scenarios]
     chosen = scenarios[0]
     folder = usable_folder(out or platform.default_out(), "--out")
     limit = size(max_message, "--max-message") if max_message else MESSAGE_LIMIT
