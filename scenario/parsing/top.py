@@ -171,7 +171,7 @@ class ScenarioFile(Comparison):
     )
     stop_when: StopWhen = optional(
         "[Conditions](../how-to/staging.md#stop-conditions) that turn all faults off: "
-        "`duplicates`, `error_rate` and `health`."
+        "`duplicates`, `error_rate` with `error_window`, and `health` with `health_every`."
     )
     redact: Names = optional("Fields that the record holds only as keyed hashes.")
     report_outcome: Flag = optional("Offer the agent a tool to state its claim with.")
