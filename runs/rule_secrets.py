@@ -5,15 +5,14 @@ Every process of the run has the key, and can match requests without ever knowin
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable
 
+from lostreply.record import credentials
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.redaction import PREFIX, Redactor
 from lostreply.scenario.variables import referenced
 
 _LONGEST_PLAIN = 7
-_CREDENTIAL = re.compile("token|secret|passw|credential|auth|cookie|key")
 
 
 def with_header_values(
@@ -42,10 +41,10 @@ def sealed(
     """The rules `of_scenario` keep their `${VARIABLES}`, and can be restored to finish a run."""
 
     def seal(name: str, value: str) -> str:
-        credential = value != "*" and _CREDENTIAL.search(name)
+        credential = value != "*" and credentials.is_secret_name(name)
         if value.startswith(PREFIX) or (of_scenario and referenced(value)):
             return value
-        if credential and len(token := value.rpartition(" ")[2]) > _LONGEST_PLAIN:
+        if credential and credentials.is_distinctive(token := value.rpartition(" ")[2]):
             redactor.learn(token)  # A server may quote it.
         if not credential and len(value) <= _LONGEST_PLAIN:
             return value

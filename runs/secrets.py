@@ -106,7 +106,7 @@ def recordable(scenario: Scenario, redactor: Redactor) -> JsonObject:
     }
     faults = tuple(sealed(scenario.faults, redactor, of_scenario=True))
     document = to_document(replace(scenario, backends=backends, faults=faults))
-    for key in document.keys() & {"backend", "backends"}:
+    for key in document.keys() & {"backend", "backends", "stop_when"}:
         document[key] = _addresses_masked(document[key], redactor)
     return fields_masked(document, redactor) if scenario.redact else document
 
@@ -117,7 +117,7 @@ def _addresses_masked(node: Json, redactor: Redactor, key: str = "") -> Json:
         return {name: _addresses_masked(value, redactor, name) for name, value in node.items()}
     if key == "command" and isinstance(node, list | tuple):
         return credentials.masked_arguments(node, redactor.hashed)
-    if key in ("url", "sql", "redis") and isinstance(node, str):
+    if key in ("url", "sql", "redis", "health") and isinstance(node, str):
         return credentials.masked_arguments([node], redactor.hashed)[0]
     return node
 
