@@ -89,16 +89,18 @@ def in_urls(text: str, *, paths: bool = False) -> Iterator[Span]:
 
 def _in_settings(text: str) -> Iterator[Span]:
     """As in `NAME=V`, `--name V`, `Name: V` and `"name": "V"`, however they are nested."""
+    done = 0
     for pair in re.finditer(_NAME, text) if _hints(text) else ():
         name, spaced = pair[1], pair[2].isspace()
-        if spaced and not name.startswith("-"):
+        if pair.end() < done or (spaced and not name.startswith("-")):
             continue
         name = "password" if name.lower() == "pwd" and pair.start() else name
         if is_secret_name(name):
-            is_header = ":" in pair[2] and text[: pair.start()][-1:] in ("", "=", "'", '"')
+            is_header = ":" in pair[2] and text[pair.start() - 1 : pair.start()] in ("", "=", "'", '"')
             plain = _HEADER_VALUE if is_header and pair[2][0] == ":" else _BARE_VALUE
             found = (re.compile(each).match(text, pair.end()) for each in (_QUOTED_VALUE, plain))
             if (value := next(filter(None, found), None)) and _is_secret(name, value[2]):
+                done = value.end(2)
                 yield value.span(2)
     if "earer " in text:
         for bearer in re.finditer(r"[Bb]earer +([\w.~+/=-]+)", text):
