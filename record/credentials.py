@@ -96,7 +96,12 @@ def _in_settings(text: str) -> Iterator[Span]:
             continue
         name = "password" if name.lower() == "pwd" and pair.start() else name
         if is_secret_name(name):
-            is_header = ":" in pair[2] and text[pair.start() - 1 : pair.start()] in ("", "=", "'", '"')
+            is_header = ":" in pair[2] and text[pair.start() - 1 : pair.start()] in (
+                "",
+                "=",
+                "'",
+                '"',
+            )
             plain = _HEADER_VALUE if is_header and pair[2][0] == ":" else _BARE_VALUE
             found = (re.compile(each).match(text, pair.end()) for each in (_QUOTED_VALUE, plain))
             if (value := next(filter(None, found), None)) and _is_secret(name, value[2]):
