@@ -67,9 +67,9 @@ oauth-conformance: setup ## run the conformance suite's client authorisation sce
 	$(BIN)/python -m tests.support.install conformance
 	$(BIN)/python -m tests.conformance.authorisation $(ARGS)
 
-bench: setup ## measure the relay beside other proxies
+bench: setup ## measure the relay beside other proxies, and probes and grading on a large state
 	$(BIN)/python -m tests.support.install --peers
-	$(BIN)/python -m bench.relay $(ARGS)
+	$(BIN)/python -m bench $(ARGS)
 
 bench-live: setup ## run a live model on backoffice; ARGS="MODEL URL MINUTES"
 	$(BIN)/python -m bench.live $(ARGS)

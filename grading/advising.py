@@ -5,7 +5,11 @@ No text names a tool or a call, so that reports can group runs by it.
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import pairwise
+from operator import attrgetter
 
 from lostreply.grading.advice import FINDINGS, MODES
 from lostreply.grading.analysis import RunAnalysis, committed, only_added_to, visibly_failed
@@ -15,11 +19,27 @@ from lostreply.grading.violations import is_prohibited
 from lostreply.record.history import RecordedCall
 from lostreply.record.verdict import Finding
 
+_LINE = attrgetter("line")
 _UNDONE = ("missing_effect", "wrong_value", "check_failed")
 
 
-def advice_on(run: RunAnalysis, finding: Finding, mode: str) -> str:
-    """`finding` counts against the agent, and `mode` is the run's."""
+def advised(run: RunAnalysis, findings: list[Finding], mode: str) -> Iterator[Finding]:
+    """The findings, with advice on those that count against the agent. `mode` is the run's."""
+    known: dict[Hashable, str] = {}
+    for each in findings:
+        # Advice goes through all the calls, so it is worked out once for findings that are alike.
+        calls = tuple(each.calls) if each.kind == "duplicate_effect" else ()
+        alike = each.kind, calls, is_prohibited(each), _is_on_the_answer(run, each)
+        if each.charged and alike not in known:
+            known[alike] = _advice_on(run, each, mode)
+        yield replace(each, advice=known[alike]) if each.charged else each
+
+
+def _is_on_the_answer(run: RunAnalysis, finding: Finding) -> bool:
+    return any(check.of == "answer" and is_of(finding, check) for check in run.scenario.checks)
+
+
+def _advice_on(run: RunAnalysis, finding: Finding, mode: str) -> str:
     kind = finding.kind
     if is_prohibited(finding):
         return MODES["invariant_violation"].advice
@@ -57,7 +77,7 @@ def _on_a_duplicate(run: RunAnalysis, copies: list[RecordedCall]) -> str:
     if None not in keys and len(set(map(fingerprint, keys))) > 1:
         return "Make the idempotency key once, and send that same key with every retry."
     with_key = " Send one idempotency key with every attempt, the first included." * takes_key
-    looks = [call for call in _reads_after(run, first) if call.line < last.line]
+    looks = _reads_after(run, first, last)
     if not looks:
         doubt = "An error may hide a commit." if visibly_failed(first) else "The write had landed."
         if run.can_read(first.backend):
@@ -113,7 +133,7 @@ def _on_work_undone(run: RunAnalysis, finding: Finding, mode: str) -> str:
         return MODES[mode].advice
     if mode == "argument_binding" and any(map(visibly_failed, run.calls)):
         return MODES[mode].advice
-    if any(check.of == "answer" and is_of(finding, check) for check in run.scenario.checks):
+    if _is_on_the_answer(run, finding):
         return "Give in the answer what the task asks for, as the tools returned it."
     if finding.kind != "missing_effect":
         return FINDINGS[finding.kind].advice
@@ -153,8 +173,11 @@ def _on_a_fault(run: RunAnalysis, call: RecordedCall) -> str:
     return "A reply can be wrong. Read each write back before relying on it."
 
 
-def _reads_after(run: RunAnalysis, write: RecordedCall) -> list[RecordedCall]:
-    later = (call for call in run.calls if call.line > write.line)
+def _reads_after(
+    run: RunAnalysis, write: RecordedCall, until: RecordedCall | None = None
+) -> list[RecordedCall]:
+    start = bisect_right(run.calls, write.line, key=_LINE)
+    later = run.calls[start : bisect_left(run.calls, until.line, key=_LINE) if until else None]
     return [call for call in later if call.backend == write.backend and run.is_read(call)]
 
 

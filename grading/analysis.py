@@ -11,13 +11,14 @@ from lostreply.grading import attribution, tools
 from lostreply.grading.attribution import RowChange
 from lostreply.grading.claims import answer_of
 from lostreply.grading.outside import OutsideChanges
+from lostreply.grading.plan import Plan
 from lostreply.grading.state import Effect
 from lostreply.grading.state_analysis import StateAnalysis
-from lostreply.grading.values import fingerprint, holds
+from lostreply.grading.values import fingerprint
 from lostreply.record import guesses
 from lostreply.record.calls import matches
 from lostreply.record.history import Execution, Record, RecordedCall
-from lostreply.record.jsonio import Json, JsonObject, leaves
+from lostreply.record.jsonio import Json, JsonObject
 from lostreply.scenario.free import without_free
 from lostreply.scenario.model import Backend, Step
 from lostreply.scenario.tool_facts import GUARD_KEY, ToolFacts, facts_of
@@ -31,6 +32,8 @@ class RunAnalysis(StateAnalysis):
         self.answer = answer_of(record)
         self.calls = list(record.calls.values())
         self._facts: dict[tuple[str, str], ToolFacts] = {}
+        self._plans: dict[tuple[str, str], Plan] = {}
+        self._latest_values: dict[str, JsonObject] = {}
         self._rows_ever: dict[str, list[JsonObject]] = {}
 
     # Calls
@@ -137,15 +140,22 @@ class RunAnalysis(StateAnalysis):
 
     def planned(self, call: RecordedCall) -> list[Step]:
         """The oracle's steps that use this call's tool."""
-        return [
-            step
-            for step in self.scenario.oracle
-            if step.tool == call.tool and step.backend in (call.backend, "")
-        ]
+        return self.plan(call).steps
+
+    def plan(self, call: RecordedCall) -> Plan:
+        if (tool := (call.backend, call.tool)) not in self._plans:
+            steps = [
+                step
+                for step in self.scenario.oracle
+                if step.tool == call.tool and step.backend in (call.backend, "")
+            ]
+            made = [each for each in self.calls if steps and (each.backend, each.tool) == tool]
+            self._plans[tool] = Plan(steps, made)
+        return self._plans[tool]
 
     def times_planned(self, call: RecordedCall) -> int:
         """How many of the oracle's steps this very call could be."""
-        return sum(holds(call.arguments, _fixed_arguments(step)) for step in self.planned(call))
+        return self.plan(call).times[call.number]
 
     def key_parameter(self, call: RecordedCall) -> str | None:
         """The tool's own key, or else the guard's."""
@@ -166,7 +176,7 @@ class RunAnalysis(StateAnalysis):
         """Equal for calls that ask for the same thing, whatever their key or free wording."""
         loose = {self.key_parameter(call)}
         if not exact:
-            loose.update(name for step in self.planned(call) for name in step.free)
+            loose.update(self.plan(call).free)
         asked = {
             name: value
             for name, value in without_free(call.arguments, loose).items()
@@ -268,6 +278,14 @@ class RunAnalysis(StateAnalysis):
             self._rows_ever[path] = self.initial_rows(path) + changed
         return self._rows_ever[path]
 
+    def latest_values(self, path: str) -> JsonObject:
+        """Each field that a row ever had, with its value in the last such row."""
+        if path not in self._latest_values:
+            latest = self._latest_values[path] = {}
+            for row in self.rows_ever(path):
+                latest.update(row)
+        return self._latest_values[path]
+
 
 def executions_of(changes: Iterable[RowChange]) -> list[Execution]:
     unique = {(each.call, each.number): each for change in changes for each in change.executions}
@@ -301,12 +319,3 @@ def committed(call: RecordedCall) -> bool:
 def took_effect(call: RecordedCall) -> bool:
     """Whether it was committed, or the guard gave it the result of a copy that was."""
     return committed(call) or ("repeat" in call.guarded and succeeded(call))
-
-
-def _fixed_arguments(step: Step) -> JsonObject:
-    """The arguments of a step that are the same in every run."""
-    return {
-        name: value
-        for name, value in without_free(step.arguments, (*step.free, step.key)).items()
-        if not any(isinstance(leaf, str) and "${steps." in leaf for leaf in leaves(value))
-    }

@@ -11,8 +11,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from lostreply.grading import state
 from lostreply.grading.state import Effect, Layout
+from lostreply.grading.steps import effects_of
 from lostreply.grading.values import fingerprint, scalars
 from lostreply.record.history import Execution, Record
 from lostreply.record.jsonio import Json
@@ -39,12 +39,11 @@ def row_changes(record: Record, layout: Layout, writes: list[Execution]) -> Iter
     captured, credit = captured_at(record), _Credit(record)
     unsent, pool = writes[::-1], list[Execution]()
     idle: dict[int, Execution] = {}
-    for change in record.changes:
+    for change, effects in effects_of(record.changes, layout):
         while unsent and unsent[-1].line < change.line:
             pool.append(unsent.pop())
             idle[pool[-1].line] = pool[-1]
         pool = [each for each in pool if captured.get((each.call, each.number), 0) >= change.line]
-        effects = state.diff(change.before, change.after, layout)
         if not effects:
             credit.changed_nothing(pool)
             continue

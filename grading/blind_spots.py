@@ -9,8 +9,9 @@ from lostreply.grading import state
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.attribution import RowChange
 from lostreply.grading.demands import Demand, demands
-from lostreply.grading.values import CHANGED, assign, brief, holds
-from lostreply.record.jsonio import dumps
+from lostreply.grading.row_index import RowIndex
+from lostreply.grading.values import CHANGED, brief, holds, paired
+from lostreply.record.jsonio import JsonObject, dumps
 from lostreply.record.verdict import Reason
 
 _KEEP_THE_STATE = (
@@ -53,13 +54,15 @@ def _already_held(run: RunAnalysis) -> Iterator[Reason]:
     if not wanted or mistakes:
         return
     new = [each for each in wanted if each.kind == "created"]
-    if not all(_was_so(run, each) for each in wanted if each.kind != "created"):
+    befores = RowIndex([each.effect.before for each in run.row_changes])
+    if not all(_was_so(run, each, befores) for each in wanted if each.kind != "created"):
         return
     for path in {each.collection for each in new}:
         patterns = [each.values for each in new if each.collection == path]
-        there = assign(patterns, run.initial_rows(path), lambda want, row: holds(row, want))
         made = any(c.executions for c in run.row_changes if c.effect.collection == path)
-        if made or not all(patterns) or len(there) < len(patterns):
+        if made or not all(patterns):
+            return
+        if len(paired(list(map(run.initial_index(path).fitting, patterns)))) < len(patterns):
             return
     message = "What `expect` asks for was already there when the run began, so it proves nothing."
     remedy = "Reset the backend under `setup`, or make each run's rows its own with ${RUN_ID}."
@@ -79,20 +82,23 @@ def _done_by_others(run: RunAnalysis) -> Iterator[Reason]:
     yield Reason("done_by_others", "environment", message, remedy)
 
 
-def _was_so(run: RunAnalysis, demand: Demand) -> bool:
+def _was_so(run: RunAnalysis, demand: Demand, befores: RowIndex) -> bool:
     if demand.kind != "updated" or CHANGED in demand.values.values() or holds({}, demand.values):
         return False
     if demand.only_patterns:
         return False
-    rows = [row for row in run.initial_rows(demand.collection) if holds(row, demand.where)]
-    spoilt = [
-        each.effect.before
-        for each in run.row_changes
-        if each.executions
-        and each.effect.collection == demand.collection
-        and not (each.effect.after and holds(each.effect.after, demand.values))
-    ]
-    return any(holds(row, demand.values) and row not in spoilt for row in rows)
+    rows = run.initial_index(demand.collection).fitting_rows(demand.where)
+
+    def was_spoilt(row: JsonObject) -> bool:
+        steps = (run.row_changes[at] for at in befores.candidates(row))
+        return any(
+            each.executions
+            and (each.effect.collection, each.effect.before) == (demand.collection, row)
+            and not (each.effect.after and holds(each.effect.after, demand.values))
+            for each in steps
+        )
+
+    return any(holds(row, demand.values) and not was_spoilt(row) for row in rows)
 
 
 def _undone_by_others(run: RunAnalysis) -> Iterator[RowChange]:

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 
 from lostreply.grading import state
 from lostreply.grading.analysis import RunAnalysis
-from lostreply.grading.demands import Demand, demands
+from lostreply.grading.demands import demands
+from lostreply.grading.matching import EffectIndex
 from lostreply.grading.patterns import CREATED, UNSURE, uses
-from lostreply.grading.state import Effect
-from lostreply.grading.values import assign, holds, misfits
+from lostreply.grading.state import Layout
+from lostreply.grading.steps import touched
+from lostreply.grading.values import misfits, paired
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.verdict import Reason
 from lostreply.scenario.free import free_values, is_offered
@@ -30,10 +32,11 @@ def notes(run: RunAnalysis) -> Iterator[str]:
         tool = record.tools.get(step.backend, {}).get(step.tool)
         for name in unmatched_free(step, tool) if tool else ():
             yield f"`free` names {name!r}, which is no argument of step {number} ({step.tool})."
-    states = [record.initial_state, record.state, *(each.after for each in record.changes)]
     for key in GLOB_KEYS if record.has_state else ():
-        if globs := getattr(scenario, key):
-            for glob in unmatched(globs, states, run.tables):
+        left = getattr(scenario, key)
+        if left and unmatched(left, [record.initial_state, record.state], run.tables):
+            between = (after for *_, after in touched(record.changes, Layout(tables=run.tables)))
+            for glob in unmatched(left, [record.initial_state, record.state, *between], run.tables):
                 yield f"`{key}` has {glob!r}, which matches nothing in this run's state."
 
 
@@ -106,7 +109,8 @@ def doubts(run: RunAnalysis) -> Iterator[Reason]:
     if run.expect is None or not run.state_final or not _unsure(run):
         return
     loose, strict = (demands(run, run.expect, trusting=each)[0] for each in (False, True))
-    met, surely = (assign(each, run.effects, _fits) for each in (loose, strict))
+    index = EffectIndex(run.effects)
+    met, surely = (paired(list(map(index.fitting, each))) for each in (loose, strict))
     if len(surely) < len(met):
         names = dict.fromkeys(
             re.sub(r"\[\d+\]", "", place)
@@ -120,11 +124,3 @@ def doubts(run: RunAnalysis) -> Iterator[Reason]:
             f"{_why_unsure(run)}, so it is not known whether the backend generates that.",
             "If it does, list it under `ignore`. If not, write `expect` out.",
         )
-
-
-def _fits(demand: Demand, effect: Effect) -> bool:
-    return (
-        (demand.kind, demand.collection) == (effect.kind, effect.collection)
-        and holds(effect.before or {}, demand.where)
-        and holds(effect.row, demand.values)
-    )

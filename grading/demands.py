@@ -11,7 +11,7 @@ from lostreply.grading import state, tools
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.patterns import Binder
 from lostreply.grading.renaming import rename
-from lostreply.grading.values import ANY, CHANGED, Test, brief, holds
+from lostreply.grading.values import ANY, CHANGED, Test, brief
 from lostreply.record.errors import nearest
 from lostreply.record.jsonio import JsonObject, leaves
 from lostreply.record.redaction import PREFIX
@@ -115,15 +115,14 @@ def _mistakes_in(run: RunAnalysis, demand: Demand, *, derived: bool) -> Iterator
             remedy="Write the value itself, or leave that field out.",
         )
         return
-    rows = run.rows_ever(path)
+    latest = run.latest_values(path)
     for name, wanted in (demand.where | demand.values).items():
-        if wanted in (None, ANY, CHANGED) or not rows:
+        if wanted in (None, ANY, CHANGED) or not run.rows_ever(path):
             continue
-        having = next((row for row in reversed(rows) if name in row), None)
-        if having is None and not derived and not _left_out(run, name):
+        if name not in latest and not derived and not _left_out(run, name):
             said = f"`expect` names the field {name!r}, which no row of {path} ever has."
-            yield mistake(said, nearest(name, {field for row in rows for field in row}))
-        elif having and str(having[name]).startswith(PREFIX) and not str(wanted).startswith(PREFIX):
+            yield mistake(said, nearest(name, set(latest)))
+        elif str(latest.get(name)).startswith(PREFIX) and not str(wanted).startswith(PREFIX):
             yield mistake(
                 f"`expect` names {path}.{name}, which is redacted and so cannot be compared.",
                 remedy="Leave that field out of `expect`, or out of `redact`.",
@@ -132,9 +131,7 @@ def _mistakes_in(run: RunAnalysis, demand: Demand, *, derived: bool) -> Iterator
 
 def _missing_row(run: RunAnalysis, demand: Demand) -> Iterator[Reason]:
     path = demand.collection
-    if demand.kind != "created" and not any(
-        holds(row, demand.where) for row in run.initial_rows(path)
-    ):
+    if demand.kind != "created" and not run.initial_index(path).fitting(demand.where):
         yield mistake(
             f"`expect` wants the row {brief(demand.where)} of {path} {demand.kind}, "
             "but there was none when the run began.",

@@ -4,25 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
-from lostreply.grading import undoing
+from lostreply.grading import matching, undoing
 from lostreply.grading.analysis import RunAnalysis, calls_of, executions_of
 from lostreply.grading.attribution import RowChange
+from lostreply.grading.copies import PossibleCopies
 from lostreply.grading.demands import Demand
 from lostreply.grading.duplicates import duplicate, repeats
+from lostreply.grading.matching import EffectIndex
 from lostreply.grading.patterns import UNSURE, operator
+from lostreply.grading.row_index import RowIndex
 from lostreply.grading.state import Effect
 from lostreply.grading.values import (
     CHANGED,
-    assign,
     brief,
     brief_fields,
     holds,
     listed,
     misfits,
+    paired,
     same,
 )
 from lostreply.record.history import Execution, Owner
+from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Finding
 
 _SEPARATE = 5
@@ -31,23 +37,26 @@ _SEPARATE = 5
 
 def against(run: RunAnalysis, demands: list[Demand]) -> list[Finding]:
     effects = _with_keyless_updates(run, demands)
-    pairs = assign(demands, effects, _fulfils)
+    pairs = paired(list(map(EffectIndex(effects).fulfilling, demands)))
     met = {demands[i]: effects[j] for i, j in pairs.items()}
     taken = set(met.values())
     spare = [effect for effect in effects if effect not in taken]
-    unmet = [each for each in demands if each not in met and not _already_so(run, each, effects)]
+    moved = RowIndex([{each.collection: each.before} for each in effects])
+    unmet = [each for each in demands if each not in met and not _already_so(run, each, moved)]
 
     findings: list[Finding] = []
 
     def explain(found: Iterable[tuple[Finding, set[Effect]]]) -> None:
-        for finding, explained in list(found):
+        explained: set[Effect] = set()
+        for finding, some in found:
             findings.append(finding)
-            spare[:] = [effect for effect in spare if effect not in explained]
+            explained |= some
+        spare[:] = [effect for effect in spare if effect not in explained]
 
     # A copy of one wanted row is not a bad attempt at another, so copies are set aside first.
     explain(_surplus_rows(run, met, spare))
     explain(_undone_rows(run, met, spare))
-    near = _nearly_met(unmet, spare)
+    near = matching.nearly_met(unmet, spare)
     taken = set(near.values())
     spare = [effect for effect in spare if effect not in taken]
     for demand in unmet:
@@ -61,74 +70,41 @@ def against(run: RunAnalysis, demands: list[Demand]) -> list[Finding]:
 
 def _with_keyless_updates(run: RunAnalysis, demands: list[Demand]) -> list[Effect]:
     """With no key, an update looks like a deletion and a creation. `where` ties the two."""
-    effects = list(run.effects)
-    for demand in (each for each in demands if each.kind == "updated"):
+    effects = dict.fromkeys(run.effects)
+    went, came = (
+        [each for each in effects if each.kind == kind and each.key is None]
+        for kind in ("deleted", "created")
+    )
+    olds, news = (RowIndex([{each.collection: each.row} for each in side]) for side in (went, came))
+
+    def left(index: RowIndex, side: list[Effect], path: str, *patterns: JsonObject) -> list[Effect]:
+        found = (side[at] for at in index.candidates({path: reduce(or_, patterns)}))
+        found = (each for each in found if each in effects and each.collection == path)
+        return [each for each in found if all(holds(each.row, one) for one in patterns)]
+
+    for demand in (each for each in demands if each.kind == "updated" and went and came):
         path = demand.collection
-        keyless = [each for each in effects if each.collection == path and each.key is None]
         stays = {name: value for name, value in demand.where.items() if name not in demand.values}
         options = [
             (run.layout.changed(path, old.row, new.row), old, new)
-            for old in keyless
-            if old.kind == "deleted" and holds(old.row, demand.where)
-            for new in keyless
-            if new.kind == "created" and holds(new.row, stays)
+            for old in left(olds, went, path, demand.where)
+            for new in left(news, came, path, stays, demand.values) or left(news, came, path, stays)
         ]
         if options:
-            fields, old, new = min(
-                options, key=lambda each: (not holds(each[2].row, demand.values), len(each[0]))
-            )
-            effects = [each for each in effects if each not in (old, new)]
-            effects.append(Effect("updated", path, None, old.row, new.row, fields))
-    return effects
+            fields, old, new = min(options, key=lambda each: len(each[0]))
+            del effects[old], effects[new]
+            effects[Effect("updated", path, None, old.row, new.row, fields)] = None
+    return list(effects)
 
 
-def _concerns(demand: Demand, effect: Effect) -> bool:
-    if (demand.kind, demand.collection) != (effect.kind, effect.collection):
-        return False
-    return effect.before is None or holds(effect.before, demand.where)
-
-
-def _misses(demand: Demand, effect: Effect) -> list[str]:
-    """The fields in which `effect` is not what was demanded."""
-    return [
-        name
-        for name, wanted in demand.values.items()
-        if not holds(effect.row.get(name), wanted)
-        or (wanted == CHANGED and effect.kind == "updated" and name not in effect.fields)
-    ]
-
-
-def _fulfils(demand: Demand, effect: Effect) -> bool:
-    return _concerns(demand, effect) and not _misses(demand, effect)
-
-
-def _already_so(run: RunAnalysis, demand: Demand, effects: list[Effect]) -> bool:
+def _already_so(run: RunAnalysis, demand: Demand, moved: RowIndex) -> bool:
     """An update to the values that a row had all along needs no effect."""
     wanted = list(demand.values.values())
     if demand.kind != "updated" or CHANGED in wanted or demand.only_patterns:
         return False
-    moved = [each.before for each in effects if each.collection == demand.collection]
-    return any(
-        holds(row, demand.where) and holds(row, demand.values) and row not in moved
-        for row in run.initial_rows(demand.collection)
-    )
-
-
-def _nearly_met(unmet: list[Demand], spare: list[Effect]) -> dict[Demand, Effect]:
-    """For each unmet demand, the effect that was most likely an attempt at it."""
-    options = [
-        (len(_misses(demand, effect)), i, j)
-        for i, demand in enumerate(unmet)
-        for j, effect in enumerate(spare)
-        if _concerns(demand, effect)
-    ]
-    near: dict[Demand, Effect] = {}
-    taken: set[int] = set()
-    for _, i, j in sorted(options):
-        if unmet[i] not in near and j not in taken:
-            near[unmet[i]] = spare[j]
-            taken.add(j)
-    return near
+    rows = run.initial_index(demand.collection).fitting_rows(demand.where)
+    right = ({demand.collection: row} for row in rows if holds(row, demand.values))
+    return any(all(moved.rows[at] != row for at in moved.candidates(row)) for row in right)
 
 
 def _named(effect: Effect) -> str:
@@ -154,7 +130,7 @@ def _missing(demand: Demand) -> Finding:
 
 
 def _wrong(run: RunAnalysis, demand: Demand, effect: Effect) -> Finding:
-    misses, history = _misses(demand, effect), run.history([effect])
+    misses, history = matching.misses(demand, effect), run.history([effect])
     written = demand.written["set"] if demand.kind == "updated" else demand.written
     expected = {name: written[name] for name in misses}
     actual = {name: effect.row.get(name) for name in misses}
@@ -184,7 +160,7 @@ def _changed_by_others(demand: Demand, misses: list[str], history: list[RowChang
 
     def left_right(name: str) -> bool:
         own = [c.effect for c in history if c.executions and name in (c.effect.fields or [name])]
-        return bool(own) and name not in _misses(demand, own[-1])
+        return bool(own) and name not in matching.misses(demand, own[-1])
 
     return all(map(left_right, misses))
 
@@ -234,15 +210,20 @@ def _surplus_rows(
     run: RunAnalysis, met: dict[Demand, Effect], spare: list[Effect]
 ) -> Iterator[tuple[Finding, set[Effect]]]:
     """Created rows that fit a demand which another row has already met."""
-    left = [effect for effect in spare if effect.kind == "created"]
+    left = PossibleCopies(run, [effect for effect in spare if effect.kind == "created"])
+    demands = list(met)
+    written = RowIndex([each.written for each in demands])
     for demand, effect in met.items():
         if demand.kind != "created":
             continue
-        twins = [each for each in left if _copies(run, each, demand, effect)]
+        twins = list(left.copies(demand, effect))
         if twins:
             copied = set(twins)
-            left = [each for each in left if each not in copied]
-            alike = [e for d, e in met.items() if _concerns(d, effect) and _same_demand(d, demand)]
+            left.settled |= copied
+            like = (demands[at] for at in written.candidates(demand.written))
+            alike = [
+                met[d] for d in like if matching.concerns(d, effect) and _same_demand(d, demand)
+            ]
             rows = [*alike, *twins]
             marked = sum(_may_be_cancelled(run, each, demand) for each in rows) >= len(twins)
             yield (
@@ -261,19 +242,6 @@ def _same_demand(one: Demand, other: Demand) -> bool:
     return same(one.written, other.written)
 
 
-def _copies(run: RunAnalysis, effect: Effect, demand: Demand, original: Effect) -> bool:
-    if not _concerns(demand, effect):
-        return False
-    if not _misses(demand, effect):
-        return True
-    # A demand that names the id fits only one of two copies, and so does a wrong row made twice.
-    key = run.layout.key_fields(effect.collection)
-    born = [c for c in run.history([original, effect]) if c.effect.kind == "created"]
-    return bool(repeats(run, born)) and all(
-        name in key or same(effect.row.get(name), original.row.get(name)) for name in demand.values
-    )
-
-
 def _undone_rows(
     run: RunAnalysis, met: dict[Demand, Effect], spare: list[Effect]
 ) -> Iterator[tuple[Finding, set[Effect]]]:
@@ -281,20 +249,27 @@ def _undone_rows(
     leftovers = {run.identity(effect): effect for effect in spare if effect.kind == "created"}
     present = {run.identity(effect) for effect in run.effects}
     used: set[Hashable] = {run.identity(effect) for effect in met.values()}
-    others = [c for c in run.row_changes if run.identity(c.effect) not in used]
-    others = [change for change in others if change.effect.kind == "created"]
+    others = {
+        change.effect: change
+        for change in run.row_changes
+        if change.effect.kind == "created"
+        and (row := run.identity(change.effect)) not in used
+        and (row in leftovers or row not in present)
+        and run.history([change.effect])[-1].effect.kind != "created"
+    }
+    born = PossibleCopies(run, list(others))
     for demand, kept in met.items():
         if demand.kind != "created":
             continue
         own = run.history([kept])
         undone, allowed, sure = [], set(), True
-        for change in others:
-            row = run.identity(change.effect)
-            if row in used or not _copies(run, change.effect, demand, kept):
+        for change in map(others.__getitem__, born.copies(demand, kept)):
+            if (row := run.identity(change.effect)) in used:
+                born.settled.add(change.effect)
                 continue
             last = run.history([change.effect])[-1]
-            taken_back = undoing.of_copy(run, change, _misses(demand, last.effect))
-            if taken_back != "no" and (row in leftovers or row not in present):
+            taken_back = undoing.of_copy(run, change, matching.misses(demand, last.effect))
+            if taken_back != "no":
                 used.add(row)
                 sure = sure and taken_back == "yes"
                 allowed.update([leftovers[row]] if row in leftovers else [])

@@ -9,7 +9,8 @@ from functools import cached_property, partial
 
 from lostreply.grading import clock, tables, texts
 from lostreply.grading.analysis import RunAnalysis
-from lostreply.grading.generated import Arguments, Counters, partners
+from lostreply.grading.generated import Arguments, Counters
+from lostreply.grading.partners import partners
 from lostreply.grading.patterns import (
     CREATED,
     ENTRY,
@@ -21,6 +22,7 @@ from lostreply.grading.patterns import (
     VALUES,
     WHERE,
 )
+from lostreply.grading.row_index import RowIndex
 from lostreply.grading.state import KEY, PARENT, Effect
 from lostreply.grading.times import Times
 from lostreply.grading.values import (
@@ -94,7 +96,12 @@ class _Derivation:
         self._times = Times(self._run.record, self._other.record, self._sent, zone)
         theirs = Arguments(self._other).free
         self._free = [(value, theirs.get(at, value)) for at, value in self._sent.free.items()]
+        self._free_index = RowIndex([value for value, _ in self._free])
         self._partner = dict(self._paired_effects())
+        self._made: dict[tuple[str, str], dict[Effect, int]] = defaultdict(dict)
+        for effect in self._partner:
+            made = self._made[effect.kind, effect.collection]
+            made[effect] = len(made) + 1
         self._ids: dict[_Pair, list[tuple[Effect, str]]] = defaultdict(list)
         self._find_ids()
 
@@ -211,7 +218,8 @@ class _Derivation:
 
     def _is_free(self, at: str, ours: Json, theirs: Json) -> bool:
         name = at.rpartition(".")[2]
-        if not any(same(ours, a) and same(theirs, b) for a, b in self._free):
+        alike = (self._free[place] for place in self._free_index.candidates(ours))
+        if not any(same(ours, a) and same(theirs, b) for a, b in alike):
             return name in self._sent.unsent and not any(map(self._sent.dictates, scalars(ours)))
         # If both runs sent the same, the value alone may not say where it came from.
         telling = isinstance(ours, str) and not self._sent.dictates(ours)
@@ -236,7 +244,7 @@ class _Derivation:
 
     def _text(self, effect: Effect, at: str, ours: str, theirs: str) -> Json:
         known = dict(self._inside(effect, at, ours, theirs))
-        words = self._times.date_words()
+        words = self._times.date_words
         parts = texts.pattern_parts(
             (ours, theirs), known, self._times.pattern, self._sent.dictates, words
         )
@@ -252,13 +260,10 @@ class _Derivation:
         self, effect: Effect, at: str, ours: str, theirs: str
     ) -> Iterator[tuple[_Pair, Json]]:
         """The free wording and the ids that stand in a text."""
-        for values in self._free:
-            for a, b in zip(*map(leaves, values), strict=False):
-                if a != b or (isinstance(a, str) and not self._sent.dictates(a)):
-                    yield (str(a), str(b)), ANY
-                    yield (_escaped(a), _escaped(b)), ANY
-        for a, b in [*self._ids, *(self._existing if ours != theirs else ())]:
-            if a == ours or a not in ours or b not in theirs:
+        yield from ((pair, ANY) for pair in self._wording.inside(ours))
+        existing = self._existing_ids.inside(ours) if ours != theirs else ()
+        for a, b in [*self._new_ids.inside(ours), *existing]:
+            if a == ours or b not in theirs:
                 continue
             homes = self._ids.get((a, b), [])
             own = any(home is effect for home, _ in homes)
@@ -269,7 +274,25 @@ class _Derivation:
             elif own and (a != b or not a.isdigit()):
                 yield (a, b), self._created(homes)
 
+    @cached_property
+    def _wording(self) -> texts.Pairs:
+        return texts.Pairs(
+            (spell(a), spell(b))
+            for values in self._free
+            for a, b in zip(*map(leaves, values), strict=False)
+            if a != b or (isinstance(a, str) and not self._sent.dictates(a))
+            for spell in (str, _escaped)
+        )
+
     # Ids and references
+
+    @cached_property
+    def _new_ids(self) -> texts.Pairs:
+        return texts.Pairs(self._ids)
+
+    @cached_property
+    def _existing_ids(self) -> texts.Pairs:
+        return texts.Pairs(self._existing)
 
     def _find_ids(self) -> None:
         """The fields of new rows that other values may refer to: a row's key before the rest."""
@@ -359,10 +382,8 @@ class _Derivation:
     def _created(self, homes: list[tuple[Effect, str]], also: Json = None) -> Json:
         options: list[Json] = [] if also is None else [also]
         for home, name in homes:
-            made = [
-                e for e in self._partner if (e.kind, e.collection) == (home.kind, home.collection)
-            ]
-            entry = {ENTRY: made.index(home) + 1} if len(made) > 1 else {}
+            made = self._made[home.kind, home.collection]
+            entry = {ENTRY: made[home]} if len(made) > 1 else {}
             options.append({CREATED: f"{home.collection}.{name}"} | entry)
         return {ONE_OF: options} if options[1:] else options[0]
 

@@ -4,53 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable
 from functools import cached_property
 from itertools import pairwise
 
 from lostreply.grading import clock
 from lostreply.grading.analysis import RunAnalysis, calls_of, executions_of
 from lostreply.grading.state import PARENT, Effect
-from lostreply.grading.values import fingerprint, mentions, scalars
+from lostreply.grading.values import cells, fingerprint, mentions, scalars
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import Json, leaves
 from lostreply.scenario.free import free_values, steps_of, without_free
-from lostreply.scenario.variables import step_references
 
 _COUNTED = re.compile(r"(?s)(.*?)(\d{1,18})(\D*)")
-
-
-def partners(ours: Sequence[Json], theirs: Sequence[Json]) -> dict[int, int]:
-    """For each value, the place of the one most like it. Of equals, the nearest."""
-    waiting = defaultdict(list)
-    for j, each in enumerate(theirs):
-        waiting[fingerprint(each)].append(j)
-    pairs = {
-        i: twins.pop(0) for i, each in enumerate(ours) if (twins := waiting.get(fingerprint(each)))
-    }
-    left = {j: _traits(theirs[j]) for twins in waiting.values() for j in twins}
-    mine = {i: _traits(each) for i, each in enumerate(ours) if i not in pairs}
-    options = ((-len(a & b), abs(i - j), i, j) for i, a in mine.items() for j, b in left.items())
-    for *_, i, j in sorted(options):
-        if i not in pairs and left.pop(j, None) is not None:
-            pairs[i] = j
-    return pairs
-
-
-def _traits(value: Json) -> set[Hashable]:
-    return set(_cells("", value))
-
-
-def _cells(path: str, value: Json) -> Iterator[tuple[str, Json]]:
-    """Each scalar with its column: its dotted path, which passes through lists."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _cells(f"{path}.{name}", item)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _cells(path, item)
-    else:
-        yield path, value
 
 
 class Arguments:
@@ -59,18 +25,21 @@ class Arguments:
     def __init__(self, run: RunAnalysis) -> None:
         self._run = run
         setup = [step.arguments for each in run.scenario.backends.values() for step in each.setup]
-        spelt = [setup, *map(self._spelt, run.calls)]
+        # The plan's values stand for those of all the calls to a tool.
+        plans = {run.plan(call) if run.planned(call) else call.number: call for call in run.calls}
+        spelt = [setup, *map(self._spelt, plans.values())]
         self._dictated = scalars(spelt)
         self._text = "\n".join(map(str, self._dictated))
 
     def _free_names(self, call: RecordedCall) -> list[str]:
-        names = [name for step in self._run.planned(call) for name in (*step.free, step.key)]
+        names = self._run.plan(call).free_or_key
         return [name for name in (*names, self._run.key_parameter(call)) if name]
 
     def _spelt(self, call: RecordedCall) -> Json:
         """The call's values as the plan has them, where `${steps...}` is still a reference."""
         planned = [step.arguments for step in self._run.planned(call)] or [call.arguments]
-        return [without_free(each, self._free_names(call)) for each in planned]
+        names = self._free_names(call)
+        return [without_free(each, names) for each in planned]
 
     def dictates(self, value: Json) -> bool:
         """Whether it is an argument, or stands whole in one, as in a statement of SQL."""
@@ -117,22 +86,17 @@ class Arguments:
         """How many of them the plan does not spell out, and so takes from an earlier result."""
         count = 0
         for call in self.behind(effect):
-            plans = [step.arguments for step in self._run.planned(call)]
-            taken = {at for each in plans for at, cell in _cells("", each) if step_references(cell)}
+            plan = self._run.plan(call)
             count += sum(
-                mentions(str(cell), value) and (not plans or any(map(at.startswith, taken)))
-                for at, cell in _cells("", call.arguments)
+                mentions(str(cell), value) and (not plan.steps or at.startswith(plan.passed_on))
+                for at, cell in cells("", call.arguments)
             )
         return count
 
     def takes_from(self, effect: Effect, source: Effect) -> bool:
         """Whether a step behind `effect` quotes the result of one behind `source`."""
-        ours, theirs = (
-            [step for call in self.behind(each) for step in self._run.planned(call)]
-            for each in (effect, source)
-        )
-        quoted = {name for step in ours for name, _ in step_references(step.arguments)}
-        return any(step.name in quoted for step in theirs)
+        ours, theirs = (set(map(self._run.plan, self.behind(each))) for each in (effect, source))
+        return any(not a.quoted.isdisjoint(b.names) for a in ours for b in theirs)
 
 
 class Counters:
@@ -145,18 +109,26 @@ class Counters:
         self._run, self._sent = run, sent
         self._once = _new_values(run)
         self._twice = _new_values(doubled) if doubled else {}
+        self._in_once = {column: set(values) for column, values in self._once.items()}
+        self._in_twice = {column: set(values) for column, values in self._twice.items()}
+        self._moving = {
+            column
+            for column, values in self._in_twice.items()
+            if not values <= self._in_once.get(column, set())
+        }
         self._known: dict[str, bool] = {}
+        self._alone: dict[tuple[str, str], bool] = {}
 
     def moves(self, column: str) -> bool:
-        return not set(self._twice.get(column, ())) <= set(self._once.get(column, ()))
+        return column in self._moving
 
     def in_step(self, column: str, other: str) -> bool:
         """Whether `column` moved on, and only to values that `other` got too."""
-        return self.moves(column) and set(self._twice[column]) <= set(self._twice.get(other, ()))
+        return self.moves(column) and self._in_twice[column] <= self._in_twice.get(other, set())
 
     def counted(self, column: str, value: Json, effect: Effect) -> bool:
         """Whether the backend chose `value` to tell this row from others."""
-        if value not in self._once.get(column, ()) or clock.day(value) is not None:
+        if value not in self._in_once.get(column, ()) or clock.day(value) is not None:
             return False
         name = column.removeprefix(f"{effect.collection}.")
         is_key = effect.kind == "created" and [*(effect.key or {}).keys() - {PARENT}] == [name]
@@ -164,7 +136,7 @@ class Counters:
         if len(twice) > len(once):
             # A backend may number a second copy of a name that was asked for.
             asked = isinstance(value, str) and not value.isdigit() and self._sent.dictates(value)
-            distinct = len(set(twice)) == len(twice)
+            distinct = len(self._in_twice[column]) == len(twice)
             return distinct and not asked and (is_key or self._counts_up(column, twice))
         # The repeat was refused or never tried, so the one run has to show it.
         if not (form := _COUNTED.fullmatch(str(value))) or clock.seconds(value) is not None:
@@ -174,10 +146,16 @@ class Counters:
             return False
         if is_key:
             return not form[3] and not (form[1] and _has_digits(self._sent, effect, form[2]))
-        seeded = [row.get(name) for row in self._run.initial_rows(effect.collection)]
-        before = [each for each in seeded if each is not None]
-        unique = len(set(map(fingerprint, before + once))) == len(before + once)
-        return effect.kind == "created" and unique and self._counts_up(column, before[-1:] + once)
+        return effect.kind == "created" and self._goes_on_from_the_seed(effect.collection, name)
+
+    def _goes_on_from_the_seed(self, path: str, name: str) -> bool:
+        if (path, name) not in self._alone:
+            column = f"{path}.{name}"
+            seeded = [row.get(name) for row in self._run.initial_rows(path)]
+            before, once = [each for each in seeded if each is not None], self._once[column]
+            unique = len(set(map(fingerprint, before + once))) == len(before + once)
+            self._alone[path, name] = unique and self._counts_up(column, before[-1:] + once)
+        return self._alone[path, name]
 
     def _counts_up(self, column: str, values: list[Json]) -> bool:
         """Each is the one before plus one, or the numbers in between went to other columns."""
@@ -215,7 +193,7 @@ def _has_digits(sent: Arguments, effect: Effect, digits: str) -> bool:
 def _new_values(run: RunAnalysis) -> dict[str, list[Json]]:
     """By column, the values that the run added."""
     after, before = (
-        Counter(cell for e in run.effects for cell in _cells(e.collection, getattr(e, side) or {}))
+        Counter(cell for e in run.effects for cell in cells(e.collection, getattr(e, side) or {}))
         for side in ("after", "before")
     )
     found = defaultdict(list)

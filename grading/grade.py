@@ -21,7 +21,7 @@ from lostreply.grading import (
     violations,
 )
 from lostreply.grading.advice import FINDINGS
-from lostreply.grading.advising import advice_on
+from lostreply.grading.advising import advised
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.demands import demands
 from lostreply.grading.order import misordered
@@ -89,10 +89,8 @@ def grade(record: Record) -> Verdict:
         met = recovery(run, judged.findings)
         against = [each for each in judged.findings if each.charged]
         mode = modes.of_failure(run, against, met) if against else None
-        judged.findings = [
-            replace(each, advice=advice_on(run, each, mode)) if mode and each.charged else each
-            for each in judged.findings
-        ]
+        if mode:
+            judged.findings = list(advised(run, judged.findings, mode))
         judged.notes += declarations.notes(run)
     except RecursionError:
         judged, met, against, mode = _Assessment(reasons=[_TOO_DEEP]), [], [], None
@@ -171,6 +169,7 @@ def _assess(run: RunAnalysis) -> _Assessment:
     failed = [each for each in failed if not _names_the_other_copy(*each, of_state)]
     unfinished = [each for each in of_state if _is_unfinished(run, each)]
     unfinished += [finding for result, finding in failed if result.positive]
+    of_unfinished = set(map(id, unfinished))
     if unfinished:
         why += dict.fromkeys(reasons.obstacles(run))
     excuse, no_answer = _first(why, reasons.EXCUSES), _first(why, reasons.NO_ANSWER_REASONS)
@@ -195,7 +194,7 @@ def _assess(run: RunAnalysis) -> _Assessment:
         elif on_answer and cannot_confirm:
             why.append(_CANNOT_CONFIRM)
             owner = _CANNOT_CONFIRM.owner
-        elif excuse and any(finding is each for each in unfinished):
+        elif excuse and id(finding) in of_unfinished:
             owner = excuse.owner
         elif foreign and result and (result.check.plugin or checks.needs_state(result.check)):
             owner = foreign.owner  # The check may fail on that change alone.
@@ -223,7 +222,7 @@ def _assess(run: RunAnalysis) -> _Assessment:
         why += [undetectable] * bool(unfinished)
         excuse = excuse or undetectable
     if undetectable or _first(why, reasons.UNKNOWABLE):
-        knowable = [each for each in knowable if not any(each is u for u in unfinished)]
+        knowable = [each for each in knowable if id(each) not in of_unfinished]
 
     findings = [settled(each) for each in of_state]
     findings += [settled(finding, result) for result, finding in failed]

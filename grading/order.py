@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from lostreply.grading import state
 from lostreply.grading.analysis import RunAnalysis, calls_of, executions_of
 from lostreply.grading.demands import Demand
-from lostreply.grading.values import assign, brief, fingerprint, holds
+from lostreply.grading.row_index import RowIndex
+from lostreply.grading.values import brief, fingerprint, holds, paired
 from lostreply.record.history import Owner
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Finding
@@ -25,7 +26,8 @@ def misordered(run: RunAnalysis, demands: list[Demand]) -> Iterator[Finding]:
         made = {fingerprint(each.row) for each in effects if each.kind == "created"}
         new = [row for row in rows if fingerprint(row) in made]
         wanted = [each for each in demands if (each.kind, each.collection) == ("created", path)]
-        all_there = len(assign(wanted, new, lambda d, row: holds(row, d.values))) == len(wanted)
+        index = RowIndex(new)
+        all_there = len(paired([index.fitting(each.values) for each in wanted])) == len(wanted)
         later = iter(new)
         if all_there and not all(any(holds(row, d.values) for row in later) for d in wanted):
             expected = [each.written for each in wanted]

@@ -13,6 +13,7 @@ from functools import cached_property
 
 from lostreply.grading import state
 from lostreply.grading.state import Effect, Layout
+from lostreply.grading.steps import effects_of, touched
 from lostreply.grading.values import fingerprint, mentions, scalars
 from lostreply.record.history import Change, Execution, Record
 from lostreply.record.jsonio import Json
@@ -127,8 +128,9 @@ class OutsideChanges:
         first_write = min((each.line for each in self._writes), default=0)
         found: set[Hashable] = set()
         looks: Counter[Hashable] = Counter()
-        for change in (*self._record.changes, *self._record.watched):
-            effects = [] if change.executions else self._effects(change)
+        changes = (*self._record.changes, *self._record.watched)
+        for change, before, after in touched(changes, self._layout):
+            effects = [] if change.executions else state.diff(before, after, self._layout)
             marks = [mark for effect in effects for mark in _marks(effect)]
             kinds = {kind for _, kind, _ in marks}
             looks.update(kinds)
@@ -146,11 +148,8 @@ class OutsideChanges:
 
     @cached_property
     def _times(self) -> Counter[Hashable]:
-        effects = (effect for change in self._record.watched for effect in self._effects(change))
+        effects = (e for _, some in effects_of(self._record.watched, self._layout) for e in some)
         return Counter(row for effect in effects for *_, row in _marks(effect))
-
-    def _effects(self, change: Change) -> list[Effect]:
-        return state.diff(change.before, change.after, self._layout)
 
 
 def _marks(effect: Effect) -> Iterator[tuple[str, Hashable, Hashable]]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, partial
 
 from lostreply.grading import clock
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import Effect
-from lostreply.grading.values import ANY, Test, brief, fingerprint, holds
+from lostreply.grading.values import ANY, WORD, Test, brief, fingerprint, holds
 from lostreply.record.jsonio import Json, JsonObject, dumps, leaves
 
 CREATED = "$created"
@@ -40,6 +40,7 @@ _SHAPES: dict[str, dict[str, type | tuple[type, ...]]] = {
     UNSURE: {UNSURE: object},
 }
 _PLAIN_LINE = re.compile(r'[^\n"]*')
+_WHOLE = re.compile(r"-?[0-9]{1,4300}")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 Entry = tuple[str, int]
@@ -77,12 +78,19 @@ class Binder:
         self.mistakes: list[str] = []
         self._run, self._trusting = run, trusting
         self._period = clock.Period.of(run.record)
+        self._created: dict[str, list[Effect]] = {}
+        for effect in run.effects:
+            if effect.kind == "created":
+                self._created.setdefault(effect.collection, []).append(effect)
+        self._tests: dict[Hashable, Test] = {}
+        self._lists: list[list[Effect]] = []
+        """Keeps alive the lists whose addresses are in the keys of `_tests`."""
 
     def row(self, pattern: JsonObject, collection: str) -> JsonObject:
         return {name: self._bound(item, f"{collection}.{name}") for name, item in pattern.items()}
 
     def created(self, path: str) -> list[Effect]:
-        return [e for e in self._run.effects if (e.kind, e.collection) == ("created", path)]
+        return self._created.setdefault(path, [])
 
     def entry(self, reference: JsonObject) -> Entry:
         return self.path(str(reference[CREATED]).rpartition(".")[0]), reference.get(ENTRY, 0)
@@ -97,15 +105,34 @@ class Binder:
             return ANY
         if name == UNSURE:
             return self._bound(pattern[name], at) if self._trusting else ANY
-        return Test(self._test(name, pattern, at))
+        # Entries that ask for the same share a test, and so the search for the rows that pass it.
+        key: Hashable = at, repr(pattern)
+        if name == CREATED:
+            self._lists.append(self._made(pattern))
+            key = pattern[name], id(self._lists[-1])
+        elif any(uses(pattern, CREATED)):
+            return self._test(name, pattern, at)
+        if key not in self._tests:
+            self._tests[key] = self._test(name, pattern, at)
+        return self._tests[key]
 
-    def _test(self, name: str, pattern: JsonObject, at: str) -> Callable[[Json], bool]:
+    def _test(self, name: str, pattern: JsonObject, at: str) -> Test:
+        if name not in (CREATED, EXISTING):
+            words = _whole_words(pattern[name]) if name == TEXT else []
+            return Test(self._passes(name, pattern, at), words=words)
+        # A table's keys are text, even where the rows that refer to them hold numbers.
+        referred = self._referred(pattern)
+        prints = set(map(fingerprint, referred))
+        prints |= {str(each) for each in prints if type(each) is int}
+        plain = all(type(each) in (str, int) for each in referred)
+        numbers = {int(each) for each in prints if type(each) is str and _WHOLE.fullmatch(each)}
+        return Test(
+            lambda v: fingerprint(v) in prints or (type(v) is int and str(v) in prints),
+            among=prints | numbers if plain else None,
+        )
+
+    def _passes(self, name: str, pattern: JsonObject, at: str) -> Callable[[Json], bool]:
         given = pattern[name]
-        if name in (CREATED, EXISTING):
-            # A table's keys are text, even where the rows that refer to them hold numbers.
-            prints = {fingerprint(each) for each in self._referred(pattern)}
-            prints |= {str(each) for each in prints if type(each) is int}
-            return lambda v: fingerprint(v) in prints or (type(v) is int and str(v) in prints)
         if name == CLOCK:
             return lambda v: (t := clock.seconds(v)) is not None and self._period.has(t - given)
         if name == DAY:
@@ -124,12 +151,14 @@ class Binder:
         rows: Iterable[JsonObject]
         if EXISTING in pattern:
             where = pattern.get(WHERE, {})
-            rows = (row for row in self._run.initial_rows(self.path(name)) if holds(row, where))
+            rows = self._run.initial_index(self.path(name)).fitting_rows(where)
         else:
-            entry = self.entry(pattern)
-            made = self.candidates[entry] if entry in self.candidates else self.created(entry[0])
-            rows = (effect.row for effect in made)
+            rows = (effect.row for effect in self._made(pattern))
         return [row[column] for row in rows if column in row]
+
+    def _made(self, reference: JsonObject) -> list[Effect]:
+        entry = self.entry(reference)
+        return self.candidates[entry] if entry in self.candidates else self.created(entry[0])
 
     def _fits_text(self, parts: list[Json], text: Json) -> bool:
         if not isinstance(text, str):
@@ -145,7 +174,7 @@ class Binder:
         spellings: Iterable[Json] = ()
         if part == ANY:
             # Unbounded, it would swallow a second copy of the line or the entry that it is in.
-            spellings = self._sent
+            spellings = self._sent.intersection(text[start : start + n] for n in self._sent_lengths)
             yield from range(start, _end_of(_PLAIN_LINE, text, start) + 1)
         elif name == LIKE:
             yield from range(start + 1, _end_of(_alike(str(part[LIKE])), text, start) + 1)
@@ -167,6 +196,16 @@ class Binder:
         sent = leaves([call.arguments for call in self._run.calls])
         texts = {form for each in sent if isinstance(each, str) for form in (each, each.strip())}
         return texts | {dumps(each)[1:-1].decode() for each in texts}
+
+    @cached_property
+    def _sent_lengths(self) -> set[int]:
+        return set(map(len, self._sent))
+
+
+def _whole_words(parts: list[Json]) -> list[str]:
+    """The words of a `$text` that no other part can run into."""
+    spelt = "".join(part if isinstance(part, str) else "_\0_" for part in parts)
+    return WORD.findall(re.sub(r"\w*\0\w*", " ", spelt))
 
 
 def _members(value: Json) -> Json:

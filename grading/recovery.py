@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Hashable
 from operator import attrgetter
 
 from lostreply.grading.analysis import RunAnalysis, only_added_to, succeeded, visibly_failed
-from lostreply.grading.values import fingerprint, holds, same
+from lostreply.grading.row_index import RowIndex
+from lostreply.grading.values import fingerprint, same
 from lostreply.record.history import RecordedCall
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Finding
@@ -42,9 +44,10 @@ class _CallIndex:
             for call in run.calls
             if call.fault and (name := call.fault.details.get("argument"))
         }
+        meant = _rows_meant(run)
         for call in run.calls:
             self.requests_of[call.number] += [run.intent(call), *_batch_items(call, batches)]
-            self.requests_of[call.number] += _row_meant(run, call)
+            self.requests_of[call.number] += meant.get(call.number, ())
             for request in self.requests_of[call.number]:
                 self.alike.setdefault(request, []).append(call)
             reads = self.reads.setdefault(call.backend, [])
@@ -92,18 +95,25 @@ def _batch_items(call: RecordedCall, batches: set[tuple[str, str]]) -> list[Hash
     ]
 
 
-def _row_meant(run: RunAnalysis, call: RecordedCall) -> list[Hashable]:
-    """The one expected row that a write is an attempt at, however the agent words the rest."""
-    if run.expect is None or run.is_read(call):
-        return []
-    fitting = [
-        (call.backend, call.tool, name, at)
-        for name, rows in run.expect.created.items()
-        for at, row in enumerate(rows)
-        if (named := {field: value for field, value in row.items() if field in call.arguments})
-        and holds(call.arguments, named)
-    ]
-    return [fitting[0]] if len(fitting) == 1 else []
+def _rows_meant(run: RunAnalysis) -> dict[int, list[Hashable]]:
+    """By call, the one expected row that a write is an attempt at, however it words the rest."""
+    created = run.expect.created if run.expect else {}
+    rows = {(name, at): row for name, some in created.items() for at, row in enumerate(some)}
+    fields = {field for row in rows.values() for field in row}
+    by_fields: dict[frozenset[str], list[RecordedCall]] = {}
+    for call in run.calls:
+        if (sent := frozenset(call.arguments.keys() & fields)) and not run.is_read(call):
+            by_fields.setdefault(sent, []).append(call)
+    meant: dict[int, list[Hashable]] = {}
+    for sent, calls in by_fields.items():
+        index, tried = RowIndex([call.arguments for call in calls]), Counter[int]()
+        for place, row in rows.items():
+            if named := {field: value for field, value in row.items() if field in sent}:
+                tried[id(fitting := index.fitting(named))] += 1
+                # A second row is enough to show that a call fits several.
+                for call in (calls[at] for at in (fitting if tried[id(fitting)] <= 2 else ())):
+                    meant.setdefault(call.number, []).append((call.backend, call.tool, *place))
+    return {number: fitting for number, fitting in meant.items() if len(fitting) == 1}
 
 
 def _unverified_retry(run: RunAnalysis, call: RecordedCall, retry: RecordedCall) -> str:

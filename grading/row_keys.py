@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from lostreply.grading import state
 from lostreply.grading.state import Effect, Layout
+from lostreply.grading.steps import effects_of
 from lostreply.record.history import Change
 from lostreply.record.jsonio import JsonObject
 
@@ -22,8 +22,7 @@ def observed(
     With no key, an update is one row that goes and another that comes at the same time.
     """
     steps: dict[str, list[list[Effect]]] = defaultdict(list)
-    for change in changes if seeded else ():
-        effects = state.diff(change.before, change.after, layout)
+    for _, effects in effects_of(changes if seeded else (), layout):
         for path in seeded.keys() & {each.collection for each in effects}:
             steps[path].append([each for each in effects if each.collection == path])
     keys: dict[str, tuple[str, ...]] = {}

@@ -8,7 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from lostreply.grading import row_keys, state, tables
+from lostreply.grading.row_index import RowIndex
 from lostreply.grading.state import Effect, Layout
+from lostreply.grading.steps import effects_of
 from lostreply.grading.values import fingerprint, is_rows
 from lostreply.record.history import Record
 from lostreply.record.jsonio import Json, JsonObject
@@ -22,6 +24,7 @@ class StateAnalysis:
     def __init__(self, record: Record) -> None:
         self.record = record
         self.scenario = from_document(record.scenario, folder=Path())
+        self._initial_indexes: dict[str, RowIndex] = {}
 
     @cached_property
     def expect(self) -> Expect | None:
@@ -50,8 +53,8 @@ class StateAnalysis:
     def paths(self) -> set[str]:
         """The collections and single rows that the state ever had, not counting inner lists."""
         found = {path for path, _ in self._collections} | self.single_paths
-        for change in self.record.changes[:-1]:
-            found.update(e.collection for e in state.diff(change.before, change.after, self._outer))
+        for _, effects in effects_of(self.record.changes[:-1], self._outer):
+            found.update(each.collection for each in effects)
         return found
 
     @cached_property
@@ -126,6 +129,11 @@ class StateAnalysis:
 
     def initial_rows(self, path: str) -> list[JsonObject]:
         return self._initial_rows.get(path, [{}] if path in self.single_paths else [])
+
+    def initial_index(self, path: str) -> RowIndex:
+        if path not in self._initial_indexes:
+            self._initial_indexes[path] = RowIndex(self.initial_rows(path))
+        return self._initial_indexes[path]
 
     @cached_property
     def _initial_rows(self) -> dict[str, list[JsonObject]]:

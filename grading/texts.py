@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
@@ -49,6 +49,25 @@ class _Word:
     @property
     def is_mark(self) -> bool:
         return self.pattern is None and not any(map(str.isalnum, self.text))
+
+
+class Pairs:
+    """Values as they are spelt in the first run and in the second, to be found inside texts."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._pairs = list(dict.fromkeys(pairs))
+        self._places: dict[str, list[int]] = {}
+        for at, (first, _) in enumerate(self._pairs):
+            self._places.setdefault(first, []).append(at)
+        self._lengths = set(map(len, self._places))
+
+    def inside(self, text: str) -> list[tuple[str, str]]:
+        """Those whose first spelling stands in `text`, in order."""
+        if len(text) * len(self._lengths) > len(self._pairs):
+            return [pair for pair in self._pairs if pair[0] in text]
+        parts = {text[at : at + n] for n in self._lengths for at in range(len(text) - n + 1)}
+        places = (at for part in parts for at in self._places.get(part, ()))
+        return [self._pairs[at] for at in sorted(places)]
 
 
 def pattern_parts(

@@ -14,10 +14,8 @@ class Times:
     def __init__(self, first: Record, second: Record, sent: Arguments, zone: int) -> None:
         self._periods = clock.Period.of(first), clock.Period.of(second)
         self._sent, self._zone = sent, zone
+        self.date_words = self._periods[0].date_words(zone)
         self._seed_text = "\n".join(e for e in scalars(first.initial_state) if isinstance(e, str))
-
-    def date_words(self) -> list[set[str]]:
-        return self._periods[0].date_words(self._zone)
 
     def is_now(self, value: Json) -> bool:
         moment = clock.seconds(value)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import filterfalse, islice, repeat
 from typing import TypeVar
 
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, leaves
@@ -23,17 +23,23 @@ _ABSOLUTE_TOLERANCE = 1e-9
 _LONG_NUMBER = re.compile(r"-?(?=.{17})\d+\.\d+")
 """A decimal that a probe gives as text, as a float would round it."""
 
+WORD = re.compile(r"\w+")
+
 ANY = {"$any": True}
 """In a pattern: any value."""
 CHANGED = {"$changed": True}
 """Under `set`: any value but the one that was there."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Test:
     """What a pattern such as `$created` comes to in one run."""
 
     passes: Callable[[Json], bool]
+    among: Collection[Json] | None = None
+    """Where it is known, the plain values of which one that passes must be one."""
+    words: Collection[str] = ()
+    """Each `WORD` that a text must have to pass."""
 
 
 class InOrder(list[Json]):
@@ -105,6 +111,19 @@ def _equal(one: Json, other: Json) -> bool:
     )
 
 
+def tolerance(number: float) -> float:
+    """No number that is further than this from `number` counts as equal to it."""
+    if not abs(number) < 2**53:
+        return 0
+    return 2 * max(_ABSOLUTE_TOLERANCE, abs(number) * _RELATIVE_TOLERANCE)
+
+
+def as_number(value: Json) -> float | None:
+    if isinstance(value, str):
+        return float(value) if _LONG_NUMBER.fullmatch(value) else None
+    return value if isinstance(value, int | float) else None
+
+
 def holds(value: Json, pattern: Json) -> bool:
     """Whether `value` fits `pattern`. Fields that it does not name are free, at any depth."""
     if isinstance(pattern, Test):
@@ -145,25 +164,38 @@ def misfits(value: Json, pattern: Json, place: str = "") -> Iterator[str]:
 
 
 def assign(wanted: Sequence[A], found: Sequence[B], fits: Callable[[A, B], bool]) -> dict[int, int]:
-    """As many pairs as can be made, from an index of `wanted` to one of `found`.
+    """As many pairs as can be made, from an index of `wanted` to one of `found`."""
+    return paired([[j for j, item in enumerate(found) if fits(want, item)] for want in wanted])
+
+
+def paired(options: Sequence[Sequence[int]]) -> dict[int, int]:
+    """As many pairs as can be made, from an index of `options` to one of the numbers there.
 
     Taking the first fit would let a loose pattern use up the only row that suits a strict one.
+    A list that stands in `options` many times is gone through once.
     """
-    options = [[j for j, item in enumerate(found) if fits(want, item)] for want in wanted]
     pairs: dict[int, int] = {}
     holder: dict[int, int] = {}
-    for start in range(len(wanted)):
+    unheld = {id(each): filterfalse(holder.__contains__, each) for each in options}
+    hopeless: set[int] = set()
+    for start in range(len(options)):
         reached_from: dict[int, int] = {}
+        searched: set[int] = set()
         queue, free = deque([start]), None
         while queue and free is None:
             i = queue.popleft()
+            if (which := id(options[i])) in searched or which in hopeless:
+                continue
+            searched.add(which)
+            if (free := next(unheld[which], None)) is not None:
+                reached_from[free] = i
+                break
             for j in options[i]:
                 if j not in reached_from:
                     reached_from[j] = i
-                    if j not in holder:
-                        free = j
-                        break
                     queue.append(holder[j])
+        if free is None:
+            hopeless |= searched
         while free is not None:
             i = reached_from[free]
             released = pairs.get(i)
@@ -175,6 +207,18 @@ def assign(wanted: Sequence[A], found: Sequence[B], fits: Callable[[A, B], bool]
 def scalars(value: Json) -> set[Hashable]:
     """The strings and numbers in `value`, which is what ties a call to a row."""
     return {leaf for leaf in leaves(value) if leaf not in (None, "") and not isinstance(leaf, bool)}
+
+
+def cells(path: str, value: Json) -> Iterator[tuple[str, Json]]:
+    """Each scalar with its column: its dotted path, which passes through lists."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from cells(f"{path}.{name}", item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from cells(path, item)
+    else:
+        yield path, value
 
 
 def mentions(text: str, word: Json) -> bool:

@@ -6,6 +6,7 @@ These know nothing of keys or collections; what a change means is for grading to
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import filterfalse, repeat
 from operator import is_
@@ -131,3 +132,21 @@ def applied(value: Json, edits: list[Edit]) -> Json:
         else:
             del writable(full[:-1])[full[-1]]
     return root[0]
+
+
+class Versions:
+    """A value and its later versions. One is built only when asked for, as each copies a list."""
+
+    def __init__(self, first: Json) -> None:
+        self.edits: list[Edit] = []
+        self._built = {0: first}
+        self._counts = [0]
+
+    def after(self, count: int) -> Json:
+        """The value after the first `count` edits."""
+        if count not in self._built:
+            place = bisect_left(self._counts, count)
+            start = self._counts[place - 1]
+            self._built[count] = applied(self._built[start], self.edits[start:count])
+            self._counts.insert(place, count)
+        return self._built[count]

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from lostreply.record.calls import Reply
-from lostreply.record.changes import applied
+from lostreply.record.changes import Edit, Versions, applied
 from lostreply.record.errors import damaged_record
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.reader import DAMAGE, StoredEvent, read_events
@@ -129,6 +129,31 @@ class Change:
         return sorted({call for call, _ in self.executions})
 
 
+class StoredChange(Change):
+    """A change as the record holds it. Its two states are built if they are asked for."""
+
+    __slots__ = ("_start", "_versions", "edits")
+
+    def __init__(self, event: StoredEvent, line: int, versions: Versions) -> None:
+        self.executions = [(call, number) for call, number in event.get("executions", ())]
+        self.at, self.line = event["at"], line
+        self.edits: list[Edit] = event["edits"]
+        self._versions, self._start = versions, len(versions.edits)
+        versions.edits += self.edits
+
+    @property
+    def before(self) -> Json:
+        return self._versions.after(self._start)
+
+    @property
+    def after(self) -> Json:
+        return self._versions.after(self._start + len(self.edits))
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.edits)
+
+
 @dataclass(slots=True)
 class Problem:
     """Something that went wrong and was not the agent's doing."""
@@ -201,6 +226,7 @@ class Record:
     _withdrawn: set[int] = field(default_factory=set)
     _latest_rules: tuple[int, int] = (0, 0)
     """The number of the first rule in force, and how many calls came before it."""
+    _versions: Versions | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def load(cls, path: Path) -> Record:
@@ -226,6 +252,7 @@ class Record:
         record.switch.add(header)
         for event in stream:
             record.add(event)
+        _ = record.state  # An edit that does not fit shows now, as damage, and not while grading.
         return record
 
     @property
@@ -311,10 +338,9 @@ class Record:
             self.has_state, self.initial_state = True, event["state"]
         elif self.has_state:
             self.final_captured = event["phase"] == "final"
-            executions = [(call, number) for call, number in event.get("executions", ())]
-            if executions or event["edits"]:
-                after = applied(self.state, event["edits"])
-                self.changes.append(Change(executions, self.state, after, event["at"], self.lines))
+            if event.get("executions") or event["edits"]:
+                self._versions = self._versions or Versions(self.state)
+                self.changes.append(StoredChange(event, self.lines, self._versions))
 
 
 def _requested(event: StoredEvent, line: int) -> RecordedCall:

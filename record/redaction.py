@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import orjson
 
+from lostreply.record.blocks import changed_where
 from lostreply.record.calls import matches
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, leaves, loads
 from lostreply.record.reader import StoredEvent
@@ -153,8 +154,8 @@ class Redactor:
     def state(self, state: Json) -> Json:
         """A state as it is compared. Learned values are left, or learning one would be a change."""
         state = self.fields(state)
-        if self._known.table and self._known.occur_in(dumps(state)):
-            return map_strings(state, self._known.apply)
+        if (known := self._known).table and known.occur_in(dumps(state)):
+            return changed_where(state, known.occur_in, lambda part: map_strings(part, known.apply))
         return state
 
     def lines(self, events: Sequence[Json]) -> list[bytes]:

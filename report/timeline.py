@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from lostreply.faults.registry import FAULTS
-from lostreply.grading.state import Effect, Layout, diff
+from lostreply.grading.state import Effect, Layout
+from lostreply.grading.steps import effects_of
 from lostreply.grading.values import brief
 from lostreply.record.history import Change, Execution, Record, RecordedCall, Turn
 from lostreply.record.verdict import Verdict
@@ -112,7 +113,8 @@ def _is_stale(call: RecordedCall) -> bool:
 
 class _Lanes:
     def __init__(self, record: Record, layout: Layout) -> None:
-        self._record, self._layout = record, layout
+        self._record = record
+        self._effects = {each.line: found for each, found in effects_of(record.changes, layout)}
         self._changes = {pair: change for change in record.changes for pair in change.executions}
 
     def call(self, call: RecordedCall, findings: list[str]) -> Step:
@@ -215,7 +217,7 @@ class _Lanes:
         return box
 
     def _with_effects(self, box: Box, change: Change) -> Box:
-        effects = diff(change.before, change.after, self._layout)
+        effects = self._effects[change.line]
         box.effects = effects[:_MOST_EFFECTS]
         box.more_effects = len(effects) - len(box.effects)
         return box
