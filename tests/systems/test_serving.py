@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -132,7 +133,7 @@ async def test_from_install_to_uninstall(folder, user):
         assert (await client.call_tool("reserve_meeting", BOOKING)).is_error
         booked = await client.call_tool("list_bookings", {"customer_id": "C-101"})
 
-    ids = " ".join(each["id"] for each in booked.structured_content["bookings"])
+    ids = " ".join(re.findall(r"BK-[\w-]+", booked.content[0].text))
     answer = f'{TEXT} {ids} {{"status": "success"}}'
     done = lostreply("finish", "--answer", "-", input=answer, env=user)
     assert done.returncode == 0, done.stdout + done.stderr
