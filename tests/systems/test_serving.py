@@ -4,9 +4,11 @@ import json
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -62,6 +64,20 @@ def test_a_commands_state_is_read_as_it_was_printed(rig, folder):
     client.close()
     (record,) = rig.out.glob("*/record.jsonl")
     assert TEXT in record.read_text("utf-8")
+
+
+def test_a_copied_database_and_a_folder_are_read_and_then_moved_beside_the_record(rig, folder):
+    with closing(sqlite3.connect(folder / "shop.db")) as database:
+        database.executescript(f"CREATE TABLE t (id); INSERT INTO t VALUES ('{TEXT}')")
+    (rig.home / "sub").mkdir(parents=True)
+    (rig.home / "sub" / "a.txt").write_text("a")
+    state = {"shop": {"sql": "${RUN_DIR}/shop.db"}, "files": {"files": str(rig.home)}}
+    client = rig.stdio(rig.scenario(backend={"copy": ["shop.db"], "state": state})).greet()
+    client.ask(call(1, "add"))
+    client.close()
+    (record,) = rig.out.glob("*/record.jsonl")
+    assert all(each in record.read_text("utf-8") for each in (TEXT, "sub/a.txt", "notes.json"))
+    assert (record.parent / "scratch" / "shop.db").exists()
 
 
 def test_processes_share_a_run_and_its_end_leaves_nothing_open(rig):
