@@ -72,7 +72,8 @@ def test_a_copied_database_and_a_folder_are_read_and_then_moved_beside_the_recor
     (rig.home / "sub").mkdir(parents=True)
     (rig.home / "sub" / "a.txt").write_text("a")
     state = {"shop": {"sql": "${RUN_DIR}/shop.db"}, "files": {"files": str(rig.home)}}
-    client = rig.stdio(rig.scenario(backend={"copy": ["shop.db"], "state": state})).greet()
+    backend = {"copy": ["shop.db"], "env": {"DATA": "${RUN_DIR}"}, "state": state}
+    client = rig.stdio(rig.scenario(backend=backend)).greet()
     client.ask(call(1, "add"))
     client.close()
     (record,) = rig.out.glob("*/record.jsonl")
