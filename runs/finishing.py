@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lostreply.proxy.changes import Changes
+from lostreply.proxy.streams import take_over
 from lostreply.record import platform
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.reader import read_events
@@ -116,15 +117,17 @@ def _finish_as_told() -> None:
     """The other side of `_finish_in`."""
 
     def stop_with_the_caller() -> None:
-        os.read(0, 1)
+        os.read(source, 1)
         os._exit(1)
 
     out, name, answer = json.loads(sys.stdin.readline())
+    # On Windows, a read that waits on standard input holds up all else that touches it.
+    source, sink = take_over()
     threading.Thread(target=stop_with_the_caller, daemon=True).start()
     try:
         platform.run_async(_finish_here(Path(out), name, answer))
     except InputError as error:
-        sys.stdout.write(f"\n{json.dumps(str(error))}")
+        os.write(sink, f"\n{json.dumps(str(error))}".encode())
         sys.exit(_REFUSED)
     except KeyboardInterrupt:
         sys.exit(130)
