@@ -93,6 +93,7 @@ def test_a_newer_or_damaged_file_is_refused_and_left_alone(cli, server, content,
     assert file.read_text() == content
 
 
+@pytest.mark.slow
 def test_check_and_guard_take_client_credentials(cli, rig, issuer, server, tmp_path):
     reach = ("--url", server.url, "--oauth", json.dumps(issuer.client))
     checked = cli("check", *reach, "--yes", "--skip", "rename")
@@ -114,6 +115,7 @@ def test_init_writes_no_secret(cli, issuer, server, monkeypatch):
     assert "${CLIENT_SECRET}" in written and client["client_secret"] not in written
 
 
+@pytest.mark.slow
 def test_a_desktop_entry_is_wrapped_once_there_is_a_login(cli, server):
     entry = {"type": "http", "url": server.url, "oauth": {"clientId": "theirs"}}
     Path("mcp.json").write_text(original := json.dumps({"mcpServers": {"notes": entry}}))

@@ -74,6 +74,7 @@ def test_an_expiry_in_mid_run_leaves_no_trace(cli, issuer, protected, quirk, kin
     assert not [each for each in server.tokens if each in done.stored + done.out + done.err]
 
 
+@pytest.mark.slow
 def test_a_modern_call_survives_expiries_and_the_agents_token_is_replaced(rig, issuer, protected):
     server = protected("header_params")
     client = rig.http("--url", server.url, "--oauth", json.dumps(issuer.client)).client()
@@ -202,6 +203,7 @@ async def test_a_redirect_takes_no_token_to_another_origin(rig, issuer, protecte
     assert server.tokens and not other.seen
 
 
+@pytest.mark.slow
 def test_a_late_commit_gets_a_token_after_its_process_has_gone(cli, rig, issuer, server):
     late = [{"fault": "late_commit", "tool": "add", "after_calls": 9}]
     spelt_out = issuer.client | {"client_secret": "the-clients-own-word"}
@@ -215,6 +217,7 @@ def test_a_late_commit_gets_a_token_after_its_process_has_gone(cli, rig, issuer,
     assert (len(server.server.notes), rig.record().problems) == (1, [])
 
 
+@pytest.mark.slow
 def test_the_sidecars_runs_share_a_token(cli, rig, issuer, server, monkeypatch):
     monkeypatch.setenv("LOSTREPLY_TOKEN", "the-control-token")
     proxy = rig.http(scenario(server, issuer.client), "--control", "0", "--allow-shared")
