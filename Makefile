@@ -30,7 +30,7 @@ test: setup ## the tests that need nothing but Python
 test-all: test test-real ## those, then the tests against real servers, clients and checkers
 
 test-real: components
-	$(PYTEST) -m real
+	$(PYTEST) -m "real and not slow"
 
 test-slow: components ## the tests that take too long for CI
 	$(PYTEST) -m slow
