@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from lostreply.cli import main
+from tests.support.browser import browser, page  # noqa: F401
 
 
 @pytest.fixture

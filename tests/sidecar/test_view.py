@@ -2,10 +2,7 @@
 
 import re
 
-import pytest
-
-from tests.support.components import component
-from tests.support.relay import PATIENCE, eventually
+from tests.support.relay import eventually
 from tests.support.sidecar import TOKEN
 
 
@@ -33,22 +30,14 @@ def test_it_is_behind_the_token_and_acts_on_the_sidecars_runs(serve):
     assert ports.show(run)["verdict"]["claim"] == "success"
 
 
-@pytest.mark.real
-def test_a_person_signs_in_and_flips_the_switch(serve):
-    from playwright.sync_api import sync_playwright
-
-    (chromium,) = component("chromium")
+def test_a_person_signs_in_and_flips_the_switch(page, serve):
     ports = serve("booking/lost-reply")
     run, agent = ports.open()
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=quiet).new_page()
-        page.set_default_timeout(PATIENCE * 1000)
-        page.goto(str(ports.base_url.join("/view")))
-        page.fill("[name=token]", TOKEN)
-        page.keyboard.press("Enter")
-        page.get_by_role("switch", name="Faults on").click()
-        page.get_by_role("switch", name="Faults off").wait_for()
-        assert agent.reserve()
-        page.get_by_role("button", name="Finish").click()
-        assert eventually(lambda: ports.show(run)["verdict"])["faults"]["fired"] == 0
+    page.open(ports.base_url.join("/view"))
+    page.fill("[name=token]", TOKEN)
+    page.press("ENTER")
+    page.click("[role=switch]", "Faults on")
+    page.see("[role=switch]", "Faults off")
+    assert agent.reserve()
+    page.click("button", "Finish")
+    assert eventually(lambda: ports.show(run)["verdict"])["faults"]["fired"] == 0

@@ -153,6 +153,17 @@ class Chromium(System):
         return shutil.which("chromium") or shutil.which("google-chrome")
 
 
+class Chromedriver(System):
+    def find(self):
+        return shutil.which("chromedriver")
+
+
+class Firefox(System):
+    def find(self):
+        found = shutil.which("firefox-esr") or shutil.which("firefox")
+        return found and Path(found).resolve()
+
+
 class Postgres(System):
     def find(self):
         found = [shutil.which("initdb"), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]
@@ -187,6 +198,9 @@ _SERVERS = Npm(
 # Each component is a bundle and the name of a program in it.
 TESTED = {
     "chromium": (Chromium("chromium", ("chromium",)), ""),
+    "chromedriver": (Chromedriver("chromedriver", ("chromium-driver",)), ""),
+    "firefox": (Firefox("firefox", ("firefox-esr",)), ""),
+    **_conda("geckodriver", "geckodriver", "geckodriver=0.37.1"),
     "server-memory": (_SERVERS, "mcp-server-memory"),
     "server-filesystem": (_SERVERS, "mcp-server-filesystem"),
     "server-everything": (_SERVERS, "mcp-server-everything"),
