@@ -51,3 +51,14 @@ def sealed(
         return redactor.hashed(value) if of_scenario else redactor.digest(value)
 
     return with_header_values(rules, seal)
+
+
+def sealed_spec(spec: str, redactor: Redactor) -> str:
+    """The same for the text of a `--fault`."""
+    from lostreply.faults.rules import parse_spec
+
+    rules = [rule for rule in parse_spec(spec) if _is_confined(rule)]
+    for rule, kept in zip(rules, sealed(rules, redactor, of_scenario=True), strict=True):
+        for name, value in rule["header"].items():
+            spec = spec.replace(value, kept["header"][name])
+    return spec

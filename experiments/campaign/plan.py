@@ -20,6 +20,7 @@ from lostreply.record.jsonio import JsonObject
 from lostreply.record.redaction import Redactor, map_strings
 from lostreply.record.release import VERSION
 from lostreply.runs import secrets
+from lostreply.runs.rule_secrets import sealed_spec
 from lostreply.scenario.document import to_document
 from lostreply.scenario.model import Scenario
 from lostreply.scenario.variables import OF_THE_RUN
@@ -125,6 +126,7 @@ def _masked(scenario: Scenario, specs: Sequence[str]) -> JsonObject:
         redactor, scenario, to_document(scenario), {name: f"${{{name}}}" for name in OF_THE_RUN}
     )
     added = [spec for spec in specs if all(rule in scenario.faults for rule in parse_spec(spec))]
+    added = [sealed_spec(spec, redactor) for spec in added]
     stored = {"document": secrets.recordable(scenario, redactor), "added_faults": added}
     return {name: map_strings(value, redactor.text) for name, value in stored.items() if value}
 

@@ -61,6 +61,14 @@ def test_a_secret_header_selects_calls_across_a_restart_and_in_a_replay(
     assert replayed(rig.out / run).outcome == "same"
 
 
+def test_a_campaign_keeps_a_headers_value_out_of_its_files(rig):
+    spec = f"lost_reply,header=x-who:{SECRET}"
+    trial = ("--agent", "builtin:naive", "--trials", "1", "--out", rig.out)
+    assert rig.cli("run", "booking/control", *trial, "--fault", spec).returncode == 3
+    assert b"header=x-who:redacted:" in stored(rig)
+    assert SECRET.encode() not in stored(rig)
+
+
 def test_a_rule_from_a_request_reads_no_variable(serve, rig, monkeypatch):
     monkeypatch.setenv("WHO", SECRET)
     ports = serve(rig.scenario(backend=OWN_COPY))
