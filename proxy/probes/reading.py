@@ -37,16 +37,21 @@ async def read_state(
     `unread` gains the tables that were left out, each with the reason. With the `last` reading,
     which is brought up to date, an SQLite file or a folder is read only as far as it has changed.
     """
-    reader = _Reader(folder, command.environment(env), call, read_resource)
+    reader = _Reader(folder, env, call, read_resource)
     return await reader.state(probe, earlier, {} if unread is None else unread, last or Reading())
 
 
 @dataclass(frozen=True)
 class _Reader:
     folder: Path
-    env: Mapping[str, str]
+    added: Mapping[str, str]
     call: CallTool
     read_resource: ReadResource | None
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """Built when needed, as it costs more than a look at an SQLite file that is as it was."""
+        return command.environment(self.added)
 
     async def state(
         self, probe: StateProbe, earlier: Json, unread: dict[str, str], last: Reading
