@@ -153,6 +153,11 @@ class StoredChange(Change):
     def changed(self) -> bool:
         return bool(self.edits)
 
+    def __getstate__(self) -> tuple[None, dict[str, object]]:
+        """Without `before` and `after`, which `copy` and `pickle` could not set."""
+        names = (*self.__slots__, "executions", "at", "line")
+        return None, {name: getattr(self, name) for name in names}
+
 
 @dataclass(slots=True)
 class Problem:

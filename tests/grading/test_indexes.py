@@ -1,6 +1,7 @@
 """What makes grading quick must find exactly what trying everything finds."""
 
 import copy
+import pickle
 import random
 
 import pytest
@@ -117,3 +118,10 @@ def test_texts_and_references_are_found_among_many_rows():
     for number in range(12):
         story.add(f"N-{number + 1}")
     assert gist(story.verdict()) == ["pass"]
+
+
+def test_a_record_can_be_copied_and_pickled():
+    record = Story().add("a").add("b").end().record
+    for other in (copy.deepcopy(record), pickle.loads(pickle.dumps(record))):
+        assert other.changes == record.changes
+        assert len(other.changes[1].before["notes"]) == 1
