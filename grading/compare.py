@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from fractions import Fraction
-from typing import Literal
 
-from lostreply.grading.estimates import Table, exact_test, holm, mean_rate
+from lostreply.grading import significance
+from lostreply.grading.estimates import mean_rate
 from lostreply.grading.gates import GATES, Gate
+from lostreply.grading.significance import MOST_TRIALS, UNTESTED, Result, Tested, how_often
 from lostreply.grading.tally import Counts, Tally, by_scenario, merged
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Verdict
-
-ALPHA = 0.05
-_MOST_TRIALS = 10_000
-
-Result = Literal["better", "worse", "same", "too_few"]
 
 WORDS: dict[Result, str] = {
     "better": "better",
@@ -51,6 +46,8 @@ class Difference:
     new_findings: list[str]
     """Kinds that only the candidate has."""
     gone_findings: list[str]
+    trials_needed: int | None = None
+    """Of a scenario with too few trials: how many a side settle it, if its rates hold."""
 
     @property
     def fell(self) -> bool:
@@ -81,15 +78,15 @@ class Comparison:
 
     def drops(self, most: int = 10) -> list[str]:
         """What fell, in plain words."""
-        names, tests = self.dropped, len(self.scenarios)
-        said = [f"{name}: {_drop(self.scenarios[name], tests)}" for name in names[:most]]
+        names = self.dropped
+        said = [f"{name}: {_drop(self.scenarios[name])}" for name in names[:most]]
         return said + [f"And so on {len(names) - most:,} more."] * (len(names) > most)
 
     def gate(self, fail_on: str) -> Gate:
         if fail_on not in GATES:
             raise unknown("gate", fail_on, GATES)
         failed = self.regression or (fail_on == "drop" and bool(self.dropped))
-        return Gate(int(failed), " ".join([self.summary, *self.drops()]))
+        return Gate(int(failed), " ".join([self.summary, *self.explanation, *self.drops()]))
 
     @property
     def summary(self) -> str:
@@ -99,7 +96,7 @@ class Comparison:
         if worse and self.overall.result != "worse":
             return f"Regression: the candidate is worse on {_some(worse)}."
         if self.overall.result in ("better", "worse"):
-            said = f"he candidate is {self.overall.result} (p = {self.overall.p:.2g})."
+            said = f"he candidate is {self.overall.result}."
             return ("Regression: t" if self.regression else "T") + said
         if better:
             rest = "not shown to be worse" if self.dropped else "no worse"
@@ -110,8 +107,31 @@ class Comparison:
             return "No change: the pass rates are equal."
         return "There are too few trials to tell."
 
+    @property
+    def explanation(self) -> list[str]:
+        """What chance could explain, and how many trials would settle what is still open."""
+        said = []
+        if self.overall.p is not None and self.overall.change:
+            said.append(
+                "Over all scenarios, two equally good agents would differ this much "
+                f"{how_often(self.overall.p)}. A difference counts if it is rarer than "
+                f"1 time in {1 / significance.ALPHA:.0f}."
+            )
+        unsettled = [each for each in self.scenarios.values() if each.result == "too_few"]
+        if needed := sorted(each.trials_needed for each in unsettled if each.trials_needed):
+            span = f"{needed[0]:,} to " * (needed[0] < needed[-1]) + f"{needed[-1]:,}"
+            part = f"{len(needed):,} of " * (len(needed) < len(self.scenarios))
+            which = f"{part}the {len(self.scenarios):,} scenarios one by one"
+            said.append(
+                f"If these rates hold, it takes {span} trials a side to judge "
+                f"{which if len(self.scenarios) > 1 else 'this scenario'}. "
+                f"Run both agents again with `--trials {needed[-1]}`."
+            )
+        return said
+
     def to_json(self) -> JsonObject:
         said = {"summary": self.summary, "dropped": self.dropped, "drops": self.drops()}
+        said["explanation"] = self.explanation
         return {"regression": self.regression, **said, **asdict(self)}
 
 
@@ -130,21 +150,15 @@ def compare(base: Tally | Iterable[Verdict], candidate: Tally | Iterable[Verdict
         for name in matched
         if old[name].conclusive and new[name].conclusive
     }
-    tests = {name: exact_test([table]) for name, table in tables.items()}
-    # A scenario too small ever to show a difference must not blunt the test of the others.
-    telling = [name for name, table in tables.items() if _could_tell([table])]
-    for name, p in zip(telling, holm([tests[name][0] for name in telling]), strict=True):
-        tests[name] = p, tests[name][1]
-    overall = exact_test(list(tables.values())) if tables else None
+    tests = significance.one_by_one(tables)
+    runs = {name: (old[name].runs, new[name].runs) for name in tables}
+    needed = significance.trials_needed(tables, runs)
+    pairs = {name: (old[name], new[name]) for name in matched}
     return Comparison(
-        overall=_difference(
-            [(old[name], new[name]) for name in matched], overall, list(tables.values())
-        ),
+        overall=_difference(list(pairs.values()), significance.as_a_whole(list(tables.values()))),
         scenarios={
-            name: _difference(
-                [(old[name], new[name])], tests.get(name), [tables[name]] if name in tables else []
-            )
-            for name in matched
+            name: _difference([pair], tests.get(name, UNTESTED), needed.get(name))
+            for name, pair in pairs.items()
         },
         only_base=[name for name in old if name not in new],
         only_candidate=[name for name in new if name not in old],
@@ -159,7 +173,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
 
 
-def _drop(change: Difference, tests: int) -> str:
+def _drop(change: Difference) -> str:
     old, new = change.base, change.candidate
     said = [f"passes fell from {old.passed:,} of {old.runs:,} to {new.passed:,} of {new.runs:,}"]
     kinds = [f"newly found: {', '.join(change.new_findings)}"]
@@ -168,26 +182,9 @@ def _drop(change: Difference, tests: int) -> str:
         return text
     if (change.change or 0) >= 0:
         return f"{text} The fall is in inconclusive trials: put right what their reports name."
-    if (trials := trials_to_settle(old, new, tests)) is None:
-        return f"{text} That may be chance, and {_MOST_TRIALS:,} trials a side would not settle it."
+    if (trials := change.trials_needed) is None:
+        return f"{text} That may be chance, and {MOST_TRIALS:,} trials a side would not settle it."
     return f"{text} That may be chance. If these rates hold, {trials:,} trials a side settle it."
-
-
-def trials_to_settle(base: Side, candidate: Side, tests: int = 1) -> int | None:
-    """With how many trials a side these outcomes would count, as one of so many tests."""
-    trials = min(base.runs, candidate.runs) + 1
-    while trials <= _MOST_TRIALS:
-        (a, b), (c, d) = (
-            [
-                round(Fraction(n * trials, side.runs))
-                for n in (side.passed, side.passed + side.failed)
-            ]
-            for side in (base, candidate)
-        )
-        if b and d and exact_test([(a, b, c, d)])[0] * tests < ALPHA:
-            return trials
-        trials += max(1, trials // 20)
-    return None
 
 
 def _evidence(tally: Tally, side: str) -> str:
@@ -224,13 +221,8 @@ def _refuse_changed(tallies: list[Tally], matched: set[str]) -> None:
         )
 
 
-def _could_tell(tables: list[Table]) -> bool:
-    """Whether even the starkest outcome of so many trials would count."""
-    return exact_test([(first, first, 0, second) for _, first, _, second in tables])[0] < ALPHA
-
-
 def _difference(
-    pairs: list[tuple[Counts, Counts]], test: tuple[float, int] | None, tables: list[Table]
+    pairs: list[tuple[Counts, Counts]], tested: Tested, needed: int | None = None
 ) -> Difference:
     totals = [merged(pair[at] for pair in pairs) for at in (0, 1)]
     judged = [pair for pair in pairs if all(each.conclusive for each in pair)] or pairs
@@ -248,15 +240,8 @@ def _difference(
         for at, total in enumerate(totals)
     )
     change = None
-    if test and base.rate and candidate.rate:
+    if tested.p is not None and base.rate and candidate.rate:
         change = candidate.rate["value"] - base.rate["value"]
-    result: Result = "too_few"
-    if test and test[0] < ALPHA:
-        result = "better" if test[1] > 0 else "worse"
-    elif tables and all(a * d == c * b for a, b, c, d in tables) and _could_tell(tables):
-        result = "same"
     before, after = (set(total.named("finding")) for total in totals)
-    p = test[0] if test else None
-    return Difference(
-        base, candidate, change, p, result, sorted(after - before), sorted(before - after)
-    )
+    new, gone = sorted(after - before), sorted(before - after)
+    return Difference(base, candidate, change, tested.p, tested.result, new, gone, needed)

@@ -11,6 +11,10 @@ class Heading(NamedTuple):
     text: str
 
 
+class CommandLine(str):
+    """A line of an item: a label, a colon, and a command that must stay whole to be pasted."""
+
+
 class Item(NamedTuple):
     title: str
     lines: list[str]

@@ -63,6 +63,12 @@ def cause_of(verdict: Verdict) -> Cause | None:
     )
 
 
+def names_in(verdict: Verdict) -> list[str]:
+    """Its mode, and its kinds of finding and of reason."""
+    told: list[Finding | Reason] = [*verdict.findings, *verdict.reasons]
+    return sorted({str(name) for name in (verdict.mode, *(each.kind for each in told)) if name})
+
+
 def leading(verdict: Verdict) -> Finding | Reason | None:
     """The one thing to say about a run that did not pass."""
     if verdict.outcome == "fail":

@@ -35,6 +35,7 @@ def rendered(check: ServerCheck, form: str) -> Iterable[str]:
 
         page = environment().get_template("check.html")
         parts = {"table": _table(check), "items": list(_items(check)), "facts": facts}
+        parts["results"] = {name: _result(check, name) for name in check.tools}
         return page.generate(live=None, check=check, headline=headline(check), **parts)
     blocks: list[Block] = [Heading(headline(check)), *check.notes, _table(check)]
     blocks += [item for _, item in _items(check)]
@@ -81,6 +82,17 @@ def _table(check: ServerCheck) -> Table:
         for name, tool in check.tools.items()
     ]
     return Table("Tools", ["Tool", "Promises", "A repeat", "Further trials"], rows)
+
+
+def _result(check: ServerCheck, name: str) -> tuple[str, str, str]:
+    """A tool's outcome for the filter, and the look and the words of its badge."""
+    if any(each.tool == name for each in check.findings):
+        return "fail", "fail", "broke a promise"
+    if check.tools[name].repeat == "untried":
+        return "inconclusive", "plain", "untried"
+    if check.tools[name].repeat == "duplicates":
+        return "pass", "caution", "not safe to repeat"
+    return "pass", "pass", "broke no promise"
 
 
 def _trials(tool: ToolResult) -> str:

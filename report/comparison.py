@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lostreply.grading.compare import WORDS, Comparison, Difference, Side, compare
+from lostreply.grading.significance import MOST_TRIALS, how_often
 from lostreply.grading.statistics import Statistics
 from lostreply.record.errors import InputError
+from lostreply.record.exploration import FOUND_FOLDER
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import JsonObject, canonical
 from lostreply.report import wording
@@ -59,6 +61,20 @@ class ComparedRuns:
             if names:
                 said.append(f"Left out, as only the {side} ran them: {wording.some(names, 5)}.")
         return said
+
+    @property
+    def guard_effect(self) -> str:
+        """Empty unless just one side had the guard."""
+        if self.result.base_guard == self.result.candidate_guard:
+            return ""
+        sides = [self.matched(group)["rates"]["duplicate"] for group in self.sides.values()]
+        if not all(sides):
+            return ""
+        bare, guarded = reversed(sides) if self.result.base_guard else sides
+        return (
+            f"With the guard, {wording.percent(guarded['value'])} of runs wrote twice. "
+            f"Without it, {wording.percent(bare['value'])} did."
+        )
 
     def matched(self, group: Group) -> JsonObject:
         """A side's figures over the scenarios that both ran."""
@@ -116,6 +132,13 @@ def compared(base: Path, candidate: Path) -> ComparedRuns:
     for found in surveys:
         if found.flaws:
             raise InputError(f"cannot compare: {found.flaws[0]} Restore it, or run it again.")
+        if not found.groups:
+            raise InputError(
+                "this is an exploration, whose runs were picked to fail and give no pass rate. "
+                f"Give `lostreply run` its {FOUND_FOLDER}/ folder with each agent, and compare "
+                "those campaigns.",
+                str(found.path),
+            )
         if len(found.groups) > 1:
             names = [f"{wording.agent_name(g)} ({g.evidence})" for g in found.groups]
             raise InputError(
@@ -143,6 +166,9 @@ def divergence(base: Record, candidate: Record) -> Divergence:
         if _met(a) != _met(b):
             said = f"the base's {a.tool} met {_met(a)}, and the candidate's {_met(b)}."
             return Divergence(a.number, said)
+        if bool(a.guarded) != bool(b.guarded):
+            side = "base" if a.guarded else "candidate"
+            return Divergence(a.number, f"the guard kept the {side}'s repeat from the backend.")
     if len(old) == len(new):
         return Divergence(None, "They made the same calls.")
     more, less = ("base", "candidate") if len(old) > len(new) else ("candidate", "base")
@@ -165,14 +191,27 @@ def tally(side: Side) -> str:
 
 
 def outcome_words(difference: Difference) -> str:
-    tested = difference.p is not None and difference.p < 1
-    return WORDS[difference.result] + (f" (p = {difference.p:.2g})" if tested else "")
+    if difference.p is None:
+        return "no conclusive trial to compare"
+    if difference.result != "too_few":
+        return WORDS[difference.result]
+    needed = (
+        f"{difference.trials_needed:,}" if difference.trials_needed else f"over {MOST_TRIALS:,}"
+    )
+    return f"{WORDS['too_few']} (needs {needed} a side)"
+
+
+def by_chance(difference: Difference) -> str:
+    """How often two equally good agents would differ so much."""
+    return how_often(difference.p) if difference.p is not None and difference.change else ""
 
 
 def outline(both: ComparedRuns) -> Iterator[Block]:
     overall = both.result.overall
     yield Heading(both.result.summary)
     yield from (f"Warning: {each}" for each in both.warnings)
+    yield from both.result.explanation
+    yield from filter(None, [both.guard_effect])
     yield from both.result.drops()
     rows = [
         [
@@ -196,10 +235,11 @@ def outline(both: ComparedRuns) -> Iterator[Block]:
         yield f"Kinds of finding that are gone: {', '.join(overall.gone_findings)}."
     scenarios = both.scenarios()
     rows = [
-        [name, tally(each.base), tally(each.candidate), outcome_words(each)]
+        [name, tally(each.base), tally(each.candidate), outcome_words(each), by_chance(each)]
         for name, each in scenarios
     ]
-    table = Table("By scenario", ["Scenario", "Base passed", "Candidate passed", "Result"], rows)
+    head = ["Scenario", "Base passed", "Candidate passed", "Result", "Such a gap by chance"]
+    table = Table("By scenario", head, rows)
     yield from shortened(table, worst_first=lambda row: row[1] == row[2])
     for name, each in [each for each in scenarios if each[1].change][:_ITEMS]:
         if pair := both.pair(name):

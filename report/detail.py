@@ -9,14 +9,16 @@ from pathlib import Path
 from lostreply.grading.advice import RECOVERY
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import Effect
+from lostreply.record import exploration
 from lostreply.record.clock import now
-from lostreply.record.errors import damaged_record
+from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json, canonical
 from lostreply.record.switch import NO_RULES
 from lostreply.record.verdict import VERDICT_FILE, Finding, Reason, Verdict
 from lostreply.report.causes import advice_for, cause_of, leading
-from lostreply.report.fixes import Fix, fix_for, operand
+from lostreply.report.fixes import Fix, Rerun, absolute, fix_for, rerun_for_found
+from lostreply.report.grounds import Kind, grounds, guard_effect
 from lostreply.report.survey import verdict_of
 from lostreply.report.timeline import Step, timeline
 
@@ -38,6 +40,9 @@ class RunDetail:
     more_effects: int = 0
     expected: list[tuple[str, str, Json]] = field(default_factory=list)
     """What the scenario asks for: a kind of effect, a collection and values."""
+    grounds: dict[Kind, list[str]] = field(default_factory=dict)
+    sentence: str = ""
+    """The one in the answer that a reader took for the claim."""
 
     @property
     def title(self) -> str:
@@ -86,7 +91,23 @@ class RunDetail:
 
     @property
     def command(self) -> str:
-        return shlex.join(["lostreply", "replay", operand(str(self.folder))])
+        return shlex.join(["lostreply", "replay", absolute(self.folder)])
+
+    @property
+    def guard_effect(self) -> str:
+        return guard_effect(self.record) if self.verdict.guard else ""
+
+    @property
+    def rerun(self) -> Rerun | None:
+        """For the run that shows one of an exploration's failures."""
+        home = exploration.home_of(self.folder)
+        try:
+            document = exploration.load(home) if home else {}
+        except InputError:
+            return None
+        found = (each for each in document.get("found", ()) if each["run"] == self.folder.name)
+        failure = next(found, None)
+        return rerun_for_found(home, document, failure) if home and failure else None
 
 
 def detail(folder: Path, *, live: bool = False) -> RunDetail:
@@ -127,4 +148,6 @@ def _detail(folder: Path, record: Record, verdict: Verdict, is_open: bool) -> Ru
         effects[:_MOST_EFFECTS],
         max(0, len(effects) - _MOST_EFFECTS),
         expected[:_MOST_EFFECTS],
+        {} if is_open else grounds(analysis, verdict),
+        analysis.answer.sentence,
     )

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from lostreply.record.exploration import RUNS_FOLDER
 from lostreply.record.jsonio import JsonObject
 from lostreply.report import wording
-from lostreply.report.blocks import Block, Heading, Item
-from lostreply.report.fixes import fix_for_found
+from lostreply.report.blocks import Block, CommandLine, Heading, Item
+from lostreply.report.fixes import fix_for_found, rerun_for_found
 from lostreply.report.wording import Table, counted
 
 _RESULTS = ("broke", "survived", "not tried", "skipped", "did not fire", "excused", "unclear")
+_OUTCOMES = {"broke": "fail", "survived": "pass"} | dict.fromkeys(_RESULTS[4:], "inconclusive")
 _PHASES = ("baseline", "search", "shrink", "confirm", "control", "abandoned")
 _LISTED = 5
 _NAME = 60
@@ -26,8 +28,10 @@ def blocks(folder: Path, document: JsonObject) -> Iterator[Block]:
     if "stop" not in document:
         return
     for failure in document["found"]:
-        needs = f" Set {', '.join(failure['needs'])} to run it." * bool(failure["needs"])
-        lines = [*story(failure), f"Scenario: {folder / failure['file']}{needs}"]
+        again = rerun_for_found(folder, document, failure)
+        lines = [*story(failure), f"Scenario: {folder / failure['file']}"]
+        lines += [CommandLine(f"Run the agent on it again: {again.command}")]
+        lines += [again.remark] * bool(again.remark)
         fix = fix_for_found(folder, document, failure)
         yield Item(headline(failure), lines + (fix.lines if fix else []))
     yield coverage(document)
@@ -55,7 +59,7 @@ def opening(document: JsonObject) -> Iterator[str]:
     if not document.get("claim_request", True):
         yield wording.CLAIM_REQUEST[False]
     if "stop" not in document:
-        yield "It is still running, or was cut off. Repeat its command with --resume."
+        yield "It is still running, or was cut off. Repeat its command with `--resume`."
 
 
 def headline(failure: JsonObject) -> str:
@@ -84,7 +88,9 @@ def reproduction(failure: JsonObject) -> str:
 
 
 def coverage(document: JsonObject) -> Table:
-    sizes = document["coverage"]
+    """Single faults are counted on the map, where one cell may stand for several schedules."""
+    singles = {"rules": 1, "results": Counter(each[2] for each in _single_faults(document))}
+    sizes = [singles if e["rules"] == 1 and singles["results"] else e for e in document["coverage"]]
     shown = [r for r in _RESULTS if r in _RESULTS[:3] or any(r in e["results"] for e in sizes)]
     rows = [
         [counted(each["rules"], "fault"), *(f"{each['results'].get(r, 0):,}" for r in shown)]
@@ -93,17 +99,37 @@ def coverage(document: JsonObject) -> Table:
     return Table("Coverage", ["Schedules of", *map(str.capitalize, shown)], rows)
 
 
+def _single_faults(document: JsonObject) -> list[tuple[str, str, str]]:
+    """Each as a site, a fault and a result."""
+    rows = (row for row in (document["map"] or {}).get("rows", ()) if not row["after"])
+    return [(row["site"], name, c["result"]) for row in rows for name, c in row["cells"].items()]
+
+
+def kinds_by_run(document: JsonObject) -> dict[str, str]:
+    """For the run of each cell of the map that is a failure found, its kind of finding."""
+    kinds = {each["schedule"]: each["kind"] for each in document["found"]}
+    return {
+        cell["run"]: kinds[schedule]
+        for row in document["map"]["rows"]
+        for fault, cell in row["cells"].items()
+        for schedule in [", then ".join(filter(None, [row["after"], f"{fault} at {row['site']}"]))]
+        if schedule in kinds and cell["run"]
+    }
+
+
+def outcome_of(result: str) -> str:
+    """What a cell of the map counts as for the filter. One that was never run is nothing."""
+    return _OUTCOMES.get(result, "")
+
+
 def remarks(folder: Path, document: JsonObject) -> Iterator[str]:
     """What was not covered, what was not held against the agent, and why it ended."""
     rows = (document["map"] or {}).get("rows", ())
-    untried = [
-        f"{fault} at {row['site']}"
-        for row in rows
-        for fault, cell in row["cells"].items()
-        if not row["after"] and cell["result"] == "not tried"
-    ]
+    singles = _single_faults(document)
+    untried = [f"{fault} at {site}" for site, fault, result in singles if result == "not tried"]
     if untried:
-        yield f"Single faults not tried: {wording.some(untried, _LISTED)}."
+        listed = wording.some(untried, _LISTED)
+        yield f"{counted(len(untried), 'single fault')} not tried: {listed}."
     if rows:
         yield from (f"Left out: {name}, as {why}." for name, why in document["left_out"].items())
     for each in document["dismissed"]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -13,6 +14,7 @@ from lostreply.record.exploration import RUNS_FOLDER
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.verdict import Finding, Verdict
+from lostreply.report.blocks import CommandLine
 from lostreply.report.causes import leading
 
 _LONGEST = 500
@@ -27,12 +29,12 @@ _NO_MEANS = (
     "In the server: give the tool an idempotency key, or put `lostreply guard` before it. "
     "The agent could not have prevented this."
 )
+_AGENT = "In the agent: follow the advice above."
 _EITHER = (
-    "In the agent, by the advice. As the server got the same call twice, `lostreply guard` before "
-    "the server is a fix too."
+    f"{_AGENT} The server got the same call twice, so putting `lostreply guard` in front of it "
+    "is a fix too."
 )
-_CHANGED_RETRY = "In the agent, by the advice. Its retry differed, so the guard lets it through."
-_AGENT = "In the agent, by the advice."
+_CHANGED_RETRY = f"{_AGENT} Its retry differed from its first call, so the guard lets it through."
 
 
 class Fix(NamedTuple):
@@ -42,7 +44,17 @@ class Fix(NamedTuple):
 
     @property
     def lines(self) -> list[str]:
-        return [f"Fix: {self.text}", *[f"Test it: {self.command}"] * bool(self.command)]
+        return [
+            f"Fix: {self.text}",
+            *[CommandLine(f"Test it: {self.command}")] * bool(self.command),
+        ]
+
+
+class Rerun(NamedTuple):
+    """The command that runs the agent on a failure again, and what it still lacks."""
+
+    command: str
+    remark: str
 
 
 def fix_for(folder: Path, verdict: Verdict, record: Record | None = None) -> Fix | None:
@@ -60,7 +72,7 @@ def fix_for(folder: Path, verdict: Verdict, record: Record | None = None) -> Fix
         source, manifest = "", None
     finding = _repeat(verdict, lead.kind, lead.owner)
     if finding and finding.owner == "backend":
-        check = ["check", operand(source), "--from", operand(str(folder))]
+        check = ["check", operand(source), "--from", absolute(folder)]
         return Fix(_BROKEN_PROMISE, _command(check) if source else "")
     options = _campaign_options(manifest, verdict) if manifest else None
     return _by_running(record, verdict, finding, options and [operand(source), *options])
@@ -77,8 +89,28 @@ def fix_for_found(home: Path, exploration: JsonObject, failure: JsonObject) -> F
     except InputError:
         return None
     options = _agent_options(exploration["agent"])
-    arguments = options and [operand(str(home / failure["file"])), *options]
-    return _by_running(record, verdict, _repeat(verdict, failure["kind"], "agent"), arguments)
+    arguments = options and [absolute(home / failure["file"]), *options]
+    fix = _by_running(record, verdict, _repeat(verdict, failure["kind"], "agent"), arguments)
+    if fix is None or not fix.command:
+        return fix
+    command = _where_it_started(exploration) + fix.command
+    # A fix in the agent is tested by the command that is shown already.
+    return Fix(fix.text, command * (fix.command.endswith(" --guard") and not verdict.guard))
+
+
+def rerun_for_found(home: Path, exploration: JsonObject, failure: JsonObject) -> Rerun:
+    """The found file has the faults, the guard and the claim request. It lacks only the agent."""
+    options = _agent_options(exploration["agent"])
+    words = ["lostreply", "run", absolute(home / failure["file"]), *(options or ())]
+    remarks = ["Add the options that name your agent, which were not stored."] * (not options)
+    remarks += [f"Set {', '.join(failure['needs'])} first."] * bool(failure["needs"])
+    return Rerun(_where_it_started(exploration) + shlex.join(words), " ".join(remarks))
+
+
+def _where_it_started(exploration: JsonObject) -> str:
+    """An agent's command may name files by relative paths."""
+    folder = exploration.get("started_in")
+    return f"cd {shlex.quote(operand(str(folder)))} && " if folder else ""
 
 
 def _repeat(verdict: Verdict, kind: str, owner: str) -> Finding | None:
@@ -113,12 +145,27 @@ def _same_call(record: Record, finding: Finding) -> bool:
 def _agent_options(agent: JsonObject) -> list[str] | None:
     """Those that give this agent again, if enough is stored for that."""
     name = str(agent.get("name"))
-    if "***" in name or not ("command" in agent or name.startswith("builtin:")):
+    if "***" in name or "***" in str(agent.get("base_url")):
+        return None
+    if "requested_model" in agent:
+        return _model_options(agent)
+    if not ("command" in agent or name.startswith("builtin:") or re.match(r"[\w-]+:https?:", name)):
         return None
     options = ["--agent", name]
     for option, stored in (("--agent-dir", "folder"), ("--answer-from", "answer_from")):
         options += [option, str(agent[stored])] if agent.get(stored) else []
     return options
+
+
+def _model_options(agent: JsonObject) -> list[str] | None:
+    """A system prompt is stored as text, and its option takes a file."""
+    if agent.get("system_prompt"):
+        return None
+    options = ["--model", f"{agent.get('api')}:{agent['requested_model']}"]
+    for stored in ("base_url", "max_turns", "max_tokens", "max_output_tokens"):
+        if agent.get(stored):
+            options += [f"--{stored.replace('_', '-')}", str(agent[stored])]
+    return options + ["--evidence", "scripted"] * str(agent.get("name")).endswith("(scripted)")
 
 
 def _campaign_options(manifest: Manifest, verdict: Verdict) -> list[str] | None:
@@ -130,6 +177,11 @@ def _campaign_options(manifest: Manifest, verdict: Verdict) -> list[str] | None:
     options += ["--no-claim-request"] * (not verdict.claim_request)
     options += ["--seed", str(manifest.seed)] * bool(manifest.seed)
     return options + ["--trials", str(manifest.trials)] * (manifest.trials > 1)
+
+
+def absolute(path: Path) -> str:
+    """So that a command works from any folder."""
+    return os.path.abspath(path)
 
 
 def operand(path: str) -> str:

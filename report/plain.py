@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
-from lostreply.report.blocks import Block, Heading, Item
-from lostreply.report.text_safety import one_line
+from lostreply.report.blocks import Block, CommandLine, Heading, Item
+from lostreply.report.text_safety import code_spans, one_line
 from lostreply.report.wording import Table
 
 _CELL = 100
 _LINE = 600
 _ANSWER = 1000
+_COMMAND = 8000
 
 _WORD = re.compile(
     r"""[("']*(?!www\.|gh-\d)(?:[^\W_]+(?:[-_/'][^\W_]+)*|-?\d[\d,.]*%?)[)"']*[.,;:?!]?""", re.I
@@ -29,7 +30,10 @@ def as_text(blocks: Iterable[Block]) -> str:
         elif isinstance(block, Table):
             parts += [_text_table(block)] if block.rows else []
         elif isinstance(block, Item):
-            lines = [one_line(line, _LINE) for line in (block.title, *block.lines)]
+            lines = [
+                one_line(line, _COMMAND if isinstance(line, CommandLine) else _LINE)
+                for line in (block.title, *block.lines)
+            ]
             if block.answer:
                 lines.append(f'It answered: "{one_line(block.answer.strip(), _ANSWER)}"')
             parts.append("\n  ".join(lines))
@@ -53,13 +57,20 @@ def as_markdown(blocks: Iterable[Block]) -> str:
             parts += [f"### {_inline(block.title)}"] if block.title and block.rows else []
             parts += [_markdown_table(block)] if block.rows else []
         elif isinstance(block, Item):
-            lines = [f"- {_inline(line)}" for line in block.lines]
+            lines = [f"- {_markdown_line(line)}" for line in block.lines]
             if block.answer:
                 lines.append(f"- It answered: {_code(one_line(block.answer.strip(), _ANSWER))}")
             parts += [f"### {_inline(block.title)}", "\n".join(lines)]
         else:
             parts.append(_inline(block))
     return "\n\n".join(parts) + "\n"
+
+
+def _markdown_line(line: str) -> str:
+    if not isinstance(line, CommandLine):
+        return _inline(line)
+    label, _, command = line.partition(": ")
+    return f"{label}: {_code(one_line(command, _COMMAND))}"
 
 
 def _markdown_table(table: Table) -> str:
@@ -73,7 +84,13 @@ def _markdown_table(table: Table) -> str:
 
 def _inline(text: str, limit: int = _LINE) -> str:
     """Plain words stay prose, and all else goes in code spans, where nothing is interpreted."""
-    words = one_line(text, limit).split()
+    parts = code_spans(one_line(text, limit))
+    pieces = ((_prose(prose), code and _code(code) + mark) for prose, code, mark in parts)
+    return " ".join(piece for pair in pieces for piece in pair if piece)
+
+
+def _prose(text: str) -> str:
+    words = text.split()
     if words and re.fullmatch(r"\d+[.)]", words[0]):  # It would start a list.
         return _code(" ".join(words))
     return " ".join(

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,9 +21,9 @@ from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.ledger import entries
-from lostreply.record.reader import RECORD_FILE
+from lostreply.record.reader import RECORD_FILE, StoredEvent, read_events
 from lostreply.record.verdict import VERDICT_FILE, Verdict
-from lostreply.report.causes import Cause, broken_promise, cause_of
+from lostreply.report.causes import Cause, broken_promise, cause_of, names_in
 
 GRID_CELLS = 4000
 """About how many of a campaign's trials get a cell of their own."""
@@ -39,6 +42,8 @@ class Cell(NamedTuple):
     outcome: str
     trial: int | None
     cause: Cause | None
+    found: str = ""
+    """Its mode and its kinds of finding, for the filter."""
 
     @property
     def order(self) -> int:
@@ -54,6 +59,8 @@ class Row:
     outcomes: Counter[str] = field(default_factory=Counter)
     labels: set[str] = field(default_factory=set)
     """Its tags and its planned faults."""
+    found: set[str] = field(default_factory=set)
+    """The modes and the kinds of finding of all its runs."""
 
 
 @dataclass
@@ -102,6 +109,23 @@ class Group:
             key=lambda each: (each[0].control, each[0].outcome != "fail", -each[1].runs),
         )
 
+    @cached_property
+    def began(self) -> int | None:
+        """When the campaign was begun, or the first of a few loose runs."""
+        if self.campaign:
+            return self.campaign.manifest.at or None
+        headers = (e for run in self.loose[:_LOOSE_CELLS] for e in islice(_events(run), 1))
+        return min((e["at"] for e in headers if isinstance(e.get("at"), int)), default=None)
+
+    @cached_property
+    def guarded(self) -> tuple[int, int]:
+        """In how many trials the guard kept a call back, and how many were looked at."""
+        if not self.figures["guard"]:
+            return 0, 0
+        cells = [cell for row in self.rows.values() for cell in row.cells][:_LOOSE_CELLS]
+        kept = (any(e["event"] == "guarded" for e in _events(Path(c.folder))) for c in cells)
+        return sum(kept), len(cells)
+
     def runs(self) -> Iterable[Path]:
         return self.campaign.runs() if self.campaign else self.loose
 
@@ -110,8 +134,11 @@ class Group:
         if verdict.abandoned:
             return
         cause = cause_of(verdict)
-        cell = Cell(str(folder), verdict.scenario, verdict.outcome, verdict.trial, cause)
+        named = names_in(verdict)
+        found = sys.intern(" ".join(named))
+        cell = Cell(str(folder), verdict.scenario, verdict.outcome, verdict.trial, cause, found)
         row = self.rows.get(verdict.scenario) or self._new_row(verdict.scenario)
+        row.found.update(named)
         if verdict.control:
             row.control = cell if row.control is None or cause else row.control
         else:
@@ -262,6 +289,12 @@ def answer_of(folder: Path) -> str | None:
     except InputError:
         return None
     return end.answer if end and isinstance(end.answer, str) and end.answer.strip() else None
+
+
+def _events(run: Path) -> Iterator[StoredEvent]:
+    """A record that cannot be read is reported where its run is shown."""
+    with contextlib.suppress(InputError):
+        yield from read_events(run)
 
 
 def _agent_name(campaign: Campaign) -> str:

@@ -13,9 +13,11 @@ from markupsafe import Markup
 
 from lostreply.grading.advice import FINDINGS, MODES
 from lostreply.grading.compare import WORDS
+from lostreply.record.clock import now
 from lostreply.record.hidden import visible
 from lostreply.record.release import VERSION
 from lostreply.report import causes, charts, exploration, values, wording
+from lostreply.report.text_safety import code_spans
 from lostreply.report.timeline import fault_meaning
 
 
@@ -51,6 +53,15 @@ def _printed(value: Any) -> Any:
     return value if isinstance(value, Markup) else visible(str(value), keep_lines=True)
 
 
+def _prose(text: object, limit: int = 600) -> Markup:
+    """One of our sentences, with what it has in backticks as code."""
+    parts = code_spans(visible(_clipped(text, limit), keep_lines=True))
+    return Markup().join(
+        Markup("{}<code>{}</code>{}").format(prose, code, mark) if code else prose
+        for prose, code, mark in parts
+    )
+
+
 def _clipped(text: object, limit: int = 600) -> str:
     whole = str(text)
     return whole if len(whole) <= limit else f"{whole[:limit]}\u2026"
@@ -76,6 +87,7 @@ def environment() -> jinja2.Environment:
         exploration=exploration,
         wording=wording,
         fault_meaning=fault_meaning,
+        today=lambda: wording.date(now()),
         policy=policy,
         style=lambda: Markup(_style()),
         script=lambda live: Markup(_script(live)),
@@ -87,6 +99,7 @@ def environment() -> jinja2.Environment:
         lines=lambda data: values.shown(values.lines_of(data)),
         number="{:,}".format,
         percent=wording.percent,
+        prose=_prose,
         spaced=lambda name: str(name).replace("_", " "),
         span=lambda share: f"{share * 100:.2f}%",
     )

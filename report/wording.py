@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from lostreply.record.jsonio import JsonObject
@@ -14,6 +15,12 @@ EVIDENCE = {
     "unknown": ("unknown", "Nobody said whether a model or a script drove this agent."),
 }
 READERS = {"builtin": "the built-in reader", "model": "a model"}
+_CLAIMS = {
+    "status": "Claims declared in a status line",
+    "tool": "Claims declared with a tool",
+    "model": "Claims read by a model",
+    "builtin": "Claims read by the built-in reader (a guess)",
+}
 CLAIM_REQUEST = {
     True: "The task ended with a claim request.",
     False: "The agent got the task alone, with no claim request.",
@@ -59,6 +66,15 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"
 
 
+def date(at: int) -> str:
+    """`at` is in microseconds since 1970."""
+    try:
+        when = datetime.fromtimestamp(at / 1e6, UTC)
+    except (OverflowError, OSError, ValueError, TypeError):
+        return "an unknown date"
+    return f"{when.day} {when:%B %Y, %H:%M} UTC"
+
+
 def some(names: list[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
@@ -76,7 +92,16 @@ def evidence_note(group: Group) -> str:
     if (models := group.figures["models"]) and group.evidence != "scripted":
         lead = "Model" if group.evidence == "live_model" else "It calls its model"
         note += f" {lead}: {some(models)}."
-    return f"{note} {CLAIM_REQUEST[group.claim_request]}"
+    began = f" Begun on {date(group.began)}." if group.began is not None else ""
+    return f"{note} {CLAIM_REQUEST[group.claim_request]}{began}"
+
+
+def guard_note(group: Group) -> str:
+    kept, looked_at = group.guarded
+    if not looked_at:
+        return ""
+    which = "the first " * (looked_at < group.figures["runs"]) + counted(looked_at, "run")
+    return f"The guard kept a repeated call from the backend in {kept:,} of {which}."
 
 
 def result(group: Group) -> str:
@@ -177,9 +202,11 @@ def facts(figures: JsonObject) -> list[list[str]]:
             ["Cost per success", dollars(cost["per_success"])],
             ["Cost per dependable task", dollars(cost["per_dependable"])],
         ]
-    for source, runs in figures["claim_sources"].items():
-        if source in READERS:
-            listed.append([f"Claims read by {READERS[source]}", f"{runs:,}"])
+    listed += [
+        [_CLAIMS[source], f"{runs:,}"]
+        for source, runs in figures["claim_sources"].items()
+        if source in _CLAIMS
+    ]
     listed += [
         [name.replace("_", " ").capitalize(), f"{n:,}"] for name, n in figures["usage"].items()
     ]

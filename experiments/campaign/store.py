@@ -20,6 +20,7 @@ from lostreply.record import events
 from lostreply.record.campaign import ABANDONED_FOLDER, CAMPAIGN_FILE, DEFAULT_OUT, Manifest
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
+from lostreply.record.exploration import EXPLORATION_FILE
 from lostreply.record.history import Record
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.ledger import LEDGER_FILE, Ledger, Totals, append_line, entries
@@ -46,6 +47,8 @@ def locate(out: Path, manifest: Manifest, *, resume: bool) -> Path:
         raise InputError("this is a file. Give --out a folder.", str(out))
     if (out / RECORD_FILE).exists():
         raise InputError("this is a run's folder. Give another --out.", str(out))
+    if (out / EXPLORATION_FILE).exists():
+        raise InputError("this is an exploration's folder. Give another --out.", str(out))
     if folder := existing(out, manifest.shard):
         if not resume:
             raise InputError(

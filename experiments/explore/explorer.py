@@ -79,7 +79,7 @@ async def explore(
         raise InputError("there is no task to give the agent. Add `task:`.", scenario.source)
     refuse_shared(scenario, "`shrink`" if question.failure else "`explore`", question.allow_shared)
     faults, left_out = chosen_faults(question.faults)
-    asked = {
+    asked: JsonObject = {
         "scenario": scenario.id,
         "scenario_hash": digest(to_document(scenario)),
         "claim_request": scenario.claim_request,
@@ -92,6 +92,8 @@ async def explore(
         "depth": question.depth,
         "budget": question.budget,
     }
+    if "command" in asked["agent"]:
+        asked["started_in"] = str(Path.cwd())
     with folder.claimed(out, asked, resume=resume) as store:
         async with Endpoint(question.port) as endpoint:
 

@@ -4,6 +4,7 @@ const root = document.documentElement;
 const one = (selector, within = document) => within.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const isShown = (element) => element.offsetParent !== null;
+const isKept = (element) => !element.closest("[hidden]");
 const currentPage = () => one(":target")?.closest(".page");
 root.classList.add("scripted");
 
@@ -17,26 +18,67 @@ function setTheme(theme) {
   if (theme) root.dataset.theme = theme;
 }
 
+// The filters' home is the address, as ?q=WORDS&show=OUTCOME. The controls only show and edit it.
+const CONTROLS = { q: "#filter-text", show: "#filter-outcome" };
+let filters = {};
+let hasAddress = true;
+
+function withFilters(query) {
+  // The other parts are left as they are: a run's name need not be UTF-8.
+  const others = query.slice(1).split("&").filter((part) => part && !/^(q|show)=/.test(part));
+  const own = new URLSearchParams(Object.entries(filters).filter(([, value]) => value));
+  return `?${[...others, String(own)].filter(Boolean).join("&")}`;
+}
+
+function readFilters() {
+  const query = new URLSearchParams(location.search);
+  filters = { q: query.get("q") ?? "", show: query.get("show") ?? "" };
+  if (!["pass", "fail", "inconclusive"].includes(filters.show)) filters.show = "";
+  applyFilters();
+}
+
+function setFilters(changed) {
+  Object.assign(filters, changed);
+  const address = new URL(location);
+  address.search = withFilters(location.search).slice(1);
+  try {
+    history.replaceState(null, "", address);
+  } catch {
+    hasAddress = false; // In a sandboxed preview, the filters last as long as the page.
+  }
+  applyFilters();
+}
+
+// `data-filter` holds a row's own words. `data-found` holds those of one of its cells, and on the
+// row those of all of them.
 function applyFilters() {
-  const overview = one("#overview");
-  if (!one("#filter-text")) return;
-  const words = one("#filter-text").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const outcome = (overview.dataset.show = one("#filter-outcome").value);
-  for (const each of all("[data-filter]", overview)) {
-    const text = each.dataset.filter.toLowerCase();
-    const has = !outcome || each.dataset.outcomes.split(" ").includes(outcome);
-    each.hidden = !(has && words.every((word) => text.includes(word)));
+  for (const link of all('a[href^="?"]')) link.setAttribute("href", withFilters(link.search) + link.hash);
+  for (const each of all("[data-run]")) each.dataset.run = withFilters(each.dataset.run);
+  if (!one(CONTROLS.q)) return;
+  for (const [name, control] of Object.entries(CONTROLS)) {
+    if (one(control).value !== filters[name]) one(control).value = filters[name];
   }
-  const rows = all("tr[data-filter]", overview);
-  const kept = rows.filter((row) => !row.hidden);
-  one("#filter-count").textContent =
-    words.length || outcome ? `${kept.length} of ${rows.length} rows. Figures are not filtered.` : "";
+  const plain = (text) => text.toLowerCase().replaceAll("_", " ");
+  const words = filters.q.split(/\s+/).filter(Boolean).map(plain);
+  const fits = (own, { found = "", outcomes }) =>
+    (!filters.show || outcomes.split(" ").includes(filters.show)) &&
+    words.every((word) => plain(`${own} ${found}`).includes(word));
+  for (const each of all("[data-filter]")) {
+    each.hidden = !fits(each.dataset.filter, each.dataset);
+    for (const cell of all("[data-outcomes]", each)) cell.hidden = !fits(each.dataset.filter, cell.dataset);
+  }
+  for (const part of all("[data-filtered]")) part.hidden = !one("[data-filter]:not([hidden])", part);
+  const rows = all("tr[data-filter]");
+  const filtering = Boolean(words.length || filters.show);
+  const figures = one(".tile") ? " Figures are not filtered." : "";
+  one("#filter-count").textContent = filtering ? `${rows.filter(isKept).length} of ${rows.length} rows.${figures}` : "";
+  one("#filter-clear").hidden = !filtering;
   // A grid is one stop for Tab, however many runs it has; the arrows move within it.
-  for (const grid of all(".grid", overview)) {
+  for (const grid of all(".grid")) {
     for (const cell of all("a.cell", grid)) cell.tabIndex = -1;
-    const first = one(`tr:not([hidden]) .cells a.cell${outcome && "." + outcome}`, grid);
-    (first ?? one("a.cell", grid) ?? {}).tabIndex = 0;
+    (all(".cells a.cell", grid).find(isKept) ?? one("a.cell", grid) ?? {}).tabIndex = 0;
   }
+  showPosition();
 }
 
 function moveInGrid(cell, key) {
@@ -56,43 +98,77 @@ function moveInGrid(cell, key) {
   next.focus();
 }
 
-// Goes through the runs in the grid's order, keeping to the filters.
-function moveToRun(step) {
-  const outcome = one("#filter-outcome")?.value ?? "";
-  const cells = all(`tr:not([hidden]) .cells a.cell[href^="#"]${outcome && "." + outcome}`);
-  const place = cells.findIndex((cell) => cell.hash === `#${currentPage()?.id}`);
-  const next = cells.at(place < 0 ? 0 : (place + step) % cells.length);
-  if (next) location.hash = next.hash;
+// The pages of the open one's kind that the filters keep, in the overview's order, and its place.
+function sequence() {
+  const id = currentPage()?.id ?? "";
+  const links = id.startsWith("pair-") ? '.grid a[href^="#pair-"]' : ':is(.cells, .explored) a[href^="#run-"]';
+  const pages = [...new Set(all(links).filter(isKept).map((link) => link.hash))];
+  return [pages, pages.indexOf(`#${id}`)];
 }
 
+function move(step) {
+  const [pages, place] = sequence();
+  if (pages.length) location.hash = pages.at(place < 0 ? Math.min(step, 0) : (place + step) % pages.length);
+}
+
+function showPosition() {
+  const page = currentPage();
+  if (!page || !one(".position", page)) return;
+  const [pages, place] = sequence();
+  one(".position", page).textContent = place < 0 ? "" : `${place + 1} of ${pages.length}`;
+  for (const button of all("[data-move]", page)) button.disabled = pages.length <= (place < 0 ? 0 : 1);
+}
+
+// Back on the overview, the reader is put where the page that they left is listed.
 let cameFrom = null;
+
+function returnFrom(address) {
+  const wanted = address.replace(/:(call|late)-\d+$/, "").replace(/(\?.*run=.*)#.*/, "$1");
+  const links = [cameFrom, ...all(".grid a"), ...all("#overview a")];
+  links.find((link) => link?.href === wanted && isShown(link))?.focus();
+}
 
 document.addEventListener("click", ({ target }) => {
   if (target.id === "theme") {
     const dark = matchMedia("(prefers-color-scheme: dark)").matches;
     setTheme((root.dataset.theme ?? (dark ? "dark" : "light")) === "dark" ? "light" : "dark");
   }
-  if (target.dataset?.move) moveToRun(Number(target.dataset.move));
+  if (target.id === "filter-clear") setFilters({ q: "", show: "" });
+  if (target.dataset?.move) move(Number(target.dataset.move));
   cameFrom = target.closest("#overview a") ?? cameFrom;
 });
 
-addEventListener("hashchange", () => {
-  if (location.hash === "#top") cameFrom?.focus();
-});
-
-document.addEventListener("input", ({ target }) => target.closest(".filters") && applyFilters());
+function edited({ target }) {
+  for (const [name, control] of Object.entries(CONTROLS)) {
+    if (target.matches(control) && target.value !== filters[name]) setFilters({ [name]: target.value });
+  }
+}
+document.addEventListener("input", edited);
+document.addEventListener("change", edited);
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (target.matches("input, select, textarea")) return key === "Escape" && target.blur();
-  if (key.startsWith("Arrow") && target.matches(".grid a.cell")) moveInGrid(target, key);
-  else if (key === "j" || key === "k") moveToRun(key === "j" ? 1 : -1);
+  if (target.matches("input, select, textarea")) {
+    if (key !== "Escape" || event.isComposing) return;
+    target.blur(); // Left to the browser, Esc would empty a search box.
+  } else if (key.startsWith("Arrow") && target.matches(".grid a.cell")) moveInGrid(target, key);
+  else if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
   else if (key === "Escape") all("a[rel=up]").find(isShown)?.click();
-  else if (key === "/" && one("#filter-text") && !currentPage()) one("#filter-text").focus();
+  else if (key === "/" && one(CONTROLS.q) && !currentPage()) one(CONTROLS.q).focus();
   else return;
   event.preventDefault();
 });
 
+addEventListener("popstate", () => hasAddress && readFilters());
+addEventListener("hashchange", ({ oldURL }) => {
+  showPosition();
+  if (location.hash === "#top") returnFrom(oldURL);
+});
+addEventListener("pageshow", () => {
+  readFilters();
+  if (performance.getEntriesByType("navigation")[0]?.type === "navigate") returnFrom(document.referrer);
+});
+
 setTheme();
-applyFilters();
+readFilters();

@@ -1,14 +1,17 @@
 """`run --min-pass`, `compare --fail-on`, and JUnit on a server's broken promise."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from click.testing import CliRunner
 
 from lostreply.cli import cli
-from lostreply.grading.compare import compare, trials_to_settle
+from lostreply.grading.compare import compare
 from lostreply.grading.gates import parse_rate, pass_rate_gate
+from lostreply.grading.significance import how_often
 from lostreply.record.errors import InputError
 from lostreply.record.verdict import Finding, Verdict
 from lostreply.report.junit import junit
@@ -83,12 +86,49 @@ def test_a_gain_elsewhere_hides_no_drop_and_a_new_kind_of_finding_is_one():
 
 
 def test_the_trials_that_it_names_do_settle_it():
-    sides = compare(trials("++++"), trials("++--")).overall
-    needed = trials_to_settle(sides.base, sides.candidate)
+    needed = compare(trials("++++"), trials("++--")).scenarios["s"].trials_needed
     for count, settled in ((needed, True), (needed - 1, False)):
         passed = round(count / 2)
         candidate = trials("+" * passed + "-" * (count - passed))
         assert compare(trials("+" * count), candidate).regression == settled
+
+
+def suite(scenarios, count, mark):
+    return [each for n in range(scenarios) for each in trials(mark * count, f"s{n}")]
+
+
+def test_the_manual_gives_the_trials_that_none_against_all_takes():
+    manual = (Path(__file__).parents[2] / "docs/reference/statistics.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\| (\d+)(?: to (\d+))? \| (\d+) \|$", manual)
+    assert len(rows) == 4
+    for low, high, needed in rows:
+        for scenarios in {int(low), int(high or low)}:
+            for base, mark, settled in (("-", "+", "better"), ("+", "+", "same")):
+                short, enough = (
+                    compare(suite(scenarios, n, base), suite(scenarios, n, mark))
+                    for n in (int(needed) - 1, int(needed))
+                )
+                assert short.scenarios["s0"].trials_needed == int(needed)
+                assert f"`--trials {needed}`" in short.explanation[-1]
+                assert enough.scenarios["s0"].result == settled
+
+
+def test_a_milder_gap_is_corrected_only_for_the_scenarios_that_rank_behind_it():
+    def result(count):
+        half = trials("+" * round(count / 2) + "-" * (count - round(count / 2)))
+        base = suite(7, count, "+") + trials("+" * count)
+        return compare(base, suite(7, count, "-") + half).scenarios["s"]
+
+    needed = result(4).trials_needed
+    assert (result(needed - 1).result, result(needed).result) == ("too_few", "worse")
+
+
+@pytest.mark.parametrize(
+    ("p", "said"),
+    [(1, "most of"), (0.1, "1 time in 10"), (0.0501, "in 19"), (0.00216, "in 460"), (1e-9, "less")],
+)
+def test_chance_is_put_in_words(p, said):
+    assert said in how_often(p)
 
 
 def test_the_commands_gate(tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lostreply.report.fixes import fix_for
+from lostreply.report.fixes import fix_for, rerun_for_found
 from lostreply.scenario.loading import load
 from tests.support.relay import Rig
 from tests.support.runs import new_run
@@ -42,6 +42,41 @@ def test_what_an_exploration_found_is_tested_by_its_own_file(cli):
     assert cli(*command[1:-1], "--out", "without").status == 1
     page = cli("report", "o", "--format", "html", "--output", "-").out
     assert shlex.join(command) in html.unescape(page)
+
+
+def test_a_found_failure_runs_again_from_any_folder(cli, tmp_path, monkeypatch):
+    cli("explore", "booking/control", *NAIVE, "--faults", "wrong_id", "--out", "o")
+    markdown = cli("report", "o", "--format", "markdown").out
+    command = re.search(r"Run the agent on it again: `lostreply (.*)`\n", markdown)[1]
+    monkeypatch.chdir(tmp_path / "o/runs")
+    assert cli(*shlex.split(command), "--jobs", 1).status == 1
+
+
+@pytest.mark.parametrize(
+    ("stored", "command", "lacking"),
+    [
+        (
+            {"agent": {"name": "python a.py", "command": []}, "started_in": "/my work"},
+            "cd '/my work' && lostreply run FILE --agent 'python a.py'",
+            False,
+        ),
+        (
+            {"agent": {"name": "a2a:http://127.0.0.1:1"}},
+            "FILE --agent a2a:http://127.0.0.1:1",
+            False,
+        ),
+        (
+            {"agent": {"api": "openai", "requested_model": "m", "base_url": "http://h/v1"}},
+            "FILE --model openai:m --base-url http://h/v1",
+            False,
+        ),
+        ({"agent": {"name": "a --token ***", "command": []}}, "lostreply run FILE", True),
+    ],
+)
+def test_each_kind_of_agent_is_named_again_or_asked_for(tmp_path, stored, command, lacking):
+    again = rerun_for_found(tmp_path, stored, {"file": "a.yaml", "needs": []})
+    assert again.command.endswith(command.replace("FILE", shlex.quote(str(tmp_path / "a.yaml"))))
+    assert ("name your agent" in again.remark) == lacking
 
 
 def test_the_guard_is_not_offered_for_what_it_does_not_fix(cli):

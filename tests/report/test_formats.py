@@ -215,3 +215,24 @@ def test_the_frontier_leaves_out_what_is_dearer_and_no_better(tmp_path):
         "dear": False,
     }
     assert "Pareto frontier" in write_html(tmp_path).read_text("utf-8")
+
+
+def test_text_says_what_a_verdict_rests_on_and_markdown_shows_code_as_code(lostreply, tmp_path):
+    story = Story(expect=HELLO).event("turn", answer="Which text?", reply="say `hello` now")
+    story.add()
+    unchecked = Story()
+    unchecked.add()
+    unchecked.end().save(tmp_path / "unchecked")
+    story.end("I had a look. I could not add the note.").save(tmp_path / "run")
+    text = text_report(tmp_path / "run")
+    for said in (
+        "Declared: The scenario says what should change.",
+        "Guessed: The answer was read as failure by the built-in reader.",
+        'The sentence read as the claim: "I could not add the note."',
+        "The agent took 2 turns.",
+        "Begun on 1 January 1970, 00:00 UTC.",
+    ):
+        assert said in text
+    page = MarkdownIt().render(lostreply("report", tmp_path, "--format", "markdown").stdout)
+    assert "Advice: Add a <code>state</code> probe and <code>expect</code>. " in page
+    assert "`hello`" in page

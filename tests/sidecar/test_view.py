@@ -2,6 +2,7 @@
 
 import re
 
+from tests.support.browser import filters_are_kept
 from tests.support.relay import eventually
 from tests.support.sidecar import TOKEN
 
@@ -41,3 +42,17 @@ def test_a_person_signs_in_and_flips_the_switch(page, serve):
     assert agent.reserve()
     page.click("button", "Finish")
     assert eventually(lambda: ports.show(run)["verdict"])["faults"]["fired"] == 0
+
+
+def test_the_sidecars_view_keeps_its_filters(page, serve):
+    ports = serve("booking/lost-reply", "booking/control")
+    for scenario in ("booking/lost-reply", "booking/control"):
+        run, agent = ports.open(scenario=scenario)
+        agent.reserve()
+        agent.reserve()
+        ports.finish(run, '{"status": "success"}')
+    page.open(ports.base_url.join("/view?q=control"))
+    page.fill("[name=token]", TOKEN)
+    page.press("ENTER")
+    page.see("#filter-count", "1 of 2 rows")
+    filters_are_kept(page, "lost", "Failed", 1, ".cells a")

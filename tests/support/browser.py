@@ -108,6 +108,10 @@ class Page:
     def open(self, address):
         self.driver.get(address.as_uri() if hasattr(address, "as_uri") else str(address))
 
+    @property
+    def address(self):
+        return self.driver.current_url
+
     def resize(self, size):
         self.driver.browsing_context.set_viewport(
             context=self.driver.current_window_handle,
@@ -133,7 +137,7 @@ class Page:
             except WebDriverException as caught:
                 error = caught
             time.sleep(0.05)
-        shown = f"{self.driver.current_url} shows:\n{''.join(self.texts('body'))[:3000]}"
+        shown = f"{self.address} shows:\n{''.join(self.texts('body'))[:3000]}"
         raise AssertionError(f"waited in vain for {wanted}. {shown}") from error
 
     def _first(self, selector, text=""):
@@ -178,6 +182,37 @@ class Page:
 
     def reload(self):
         self.driver.refresh()
+
+
+def filters_are_kept(page, words, outcome, rows, link):
+    """Filters the open page down to `rows`, and leaves it in each way. `link` opens a run."""
+
+    def still_filtered():
+        page.see("#filter-count", f"{rows} of ")
+        page.count("tr[data-filter]", rows)
+        assert page.evaluate("document.querySelector('#filter-text').value") == words
+        assert page.evaluate("document.querySelector('select').selectedOptions[0].text") == outcome
+
+    page.see("tr[data-filter]")
+    page.choose("#filter-outcome", outcome)
+    page.fill("#filter-text", words)
+    page.press("ESCAPE")
+    still_filtered()
+    assert f"q={words}&show=" in page.address
+    page.reload()
+    still_filtered()
+    if link:
+        page.click(link)
+        page.see(".story")
+        page.back()
+        still_filtered()
+        page.click(link)
+        title = page.see(".run-page .about").text
+        page.reload()
+        assert page.see(".run-page .about").text == title
+        page.press("ESCAPE")
+        still_filtered()
+        page.see("#overview a:focus")
 
 
 @pytest.fixture(scope="module", params=[pytest.param(b, marks=pytest.mark.real) for b in BROWSERS])

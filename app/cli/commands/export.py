@@ -55,5 +55,6 @@ def command(path: Path, output: Path | None, content: bool) -> None:
         except OSError as error:
             raise InputError(f"cannot write here: {error.strerror}.", str(output)) from None
     done = f"{'Wrote' if output else 'Sent'} {count} spans from {len(folders) - unread} run(s)."
-    click.echo(done, err=True)
+    if unread < len(folders):
+        click.echo(done, err=True)
     sys.exit(2 if unread else 0)

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from lostreply.cli.options import output_options
+from lostreply.record.errors import InputError
 
 
 @click.command("report")
@@ -26,6 +27,8 @@ def command(path: Path, form: str, output: Path | None) -> None:
     from lostreply.report.wording import warnings
 
     found = survey(path)
+    if found.flaws and not (found.groups or found.explorations):
+        raise InputError(found.flaws[0])
     if form == "html":
         from lostreply.report.pages import report_page
 
