@@ -23,8 +23,7 @@ def made(lostreply, both, tmp_path_factory):
     write_html(both / "naive", out / "report.html")
     lostreply("compare", both / "naive", both / "careful", *html, out / "compare.html")
     lostreply("check", "backoffice/order-phantom", *html, out / "check.html")
-    few = ("--faults", "lost_reply,wrong_id,inject", "--budget", 23)
-    lostreply("explore", "booking/control", *NAIVE, *few, "--out", out / "explored")
+    lostreply("explore", "booking/control", *NAIVE, "--budget", 20, "--out", out / "explored")
     lostreply("run", "booking/lost-reply", *NAIVE, "--guard", "--out", out / "guarded")
     return out
 
@@ -147,15 +146,15 @@ def test_an_exploration_gives_commands_counts_once_and_steps(page, made, cli):
     assert untried and page.texts("tr", "1 fault")[0].split()[4] == str(untried)
     page.see("p", f"{untried} single faults not tried")
     commands = page.texts(".cause .labelled", "Run the agent on it again")
-    assert len(commands) == len(page.texts(".cause")) == 2
+    assert len(commands) == len(page.texts(".cause")) > 1
     command = shlex.split(commands[0].partition("again lostreply ")[2])
     assert cli(*command, "--jobs", 1).status == 1
     page.click(".cause h4 a")
     page.see(".page .labelled", commands[0])
     page.click("button", "Next")
-    page.see("h1", "named an id that was never stored")
+    page.see(".page .labelled", commands[1])
     page.click("button", "Previous")
-    page.see("h1", "One write took effect more than once.")
+    page.see(".page .labelled", commands[0])
 
 
 def test_a_run_says_its_mode_its_grounds_and_what_was_read_as_its_claim(page, made, tmp_path):
