@@ -9,8 +9,12 @@ class ActiveFaults:
     def __init__(self) -> None:
         self._lasting: list[Callable[[], bool]] = []
 
-    def count(self) -> int:
+    def drop_ended(self) -> None:
+        """Each holds on to its run."""
         self._lasting = [each for each in self._lasting if each()]
+
+    def count(self) -> int:
+        self.drop_ended()
         return len(self._lasting)
 
     def admit(self, is_active: Callable[[], bool], most: int | None) -> bool:

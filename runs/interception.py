@@ -42,7 +42,7 @@ class Interception:
         observe = ObserveInterceptor(recorder, backends, capture.capture, changed)
         self.late = LateCommitInterceptor(recorder, relay.execute_late, relay.spawn, timed=timed)
         self.phases = Phases(scenario, out, backends, recorder, capture)
-        self.guard = guard
+        self.guard, self._active_faults = guard, limits.active
         relay.intercept_with(
             [
                 self.late,
@@ -58,6 +58,7 @@ class Interception:
 
     async def close(self) -> None:
         self.late.stop_timers()
+        self._active_faults.drop_ended()
         await self.phases.close()
         if self.guard:
             await self.guard.close()

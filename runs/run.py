@@ -6,16 +6,11 @@ This assembles the parts. Its public methods are all that agents, experiments an
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import os
-from collections import ChainMap
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lostreply.proxy.active_faults import ActiveFaults
-from lostreply.proxy.backends.base import Launch
 from lostreply.proxy.changes import Changes
 from lostreply.proxy.core.admission import Admission
 from lostreply.proxy.core.life_cycle import Phase
@@ -29,27 +24,26 @@ from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.journal import Cork, Watcher
 from lostreply.record.jsonio import Json, JsonObject, dumps
-from lostreply.record.logs import log
 from lostreply.record.redaction import Redactor, map_strings
 from lostreply.record.switch import SWITCHED_OFF, Off
 from lostreply.runs import secrets, tracing
 from lostreply.runs.backends import Backends
+from lostreply.runs.environment import RunEnvironment
 from lostreply.runs.identity import Identity
 from lostreply.runs.rule_secrets import sealed, with_header_values
-from lostreply.runs.status import Status, status_of
+from lostreply.runs.rules import RunRules
+from lostreply.runs.status import Status
 from lostreply.scenario.document import to_document
-from lostreply.scenario.model import Backend, Scenario, StopWhen
-from lostreply.scenario.variables import expand, put_in, referenced
+from lostreply.scenario.model import Scenario, StopWhen
+from lostreply.scenario.variables import put_in
 
 if TYPE_CHECKING:
-    from lostreply.proxy.backends.credentials import Credentials
     from lostreply.proxy.fronts.local import LocalClient
     from lostreply.proxy.interceptors.base import Interceptor
     from lostreply.proxy.interceptors.guard import GuardInterceptor, GuardSettings
     from lostreply.record.verdict import Verdict
     from lostreply.runs.interception import Interception
     from lostreply.runs.named import NamedRunStore
-    from lostreply.runs.stopping import StopConditions
 
 
 class Run:
@@ -89,7 +83,7 @@ class Run:
         """
         self.scenario, self.out, self.seed = scenario, out.resolve(), seed
         self._control, self._labels, self._expectation = control, labels or {}, expectation
-        self._recorded, self._entry_of = recorded, entry_of
+        self._recorded = recorded
         document, identity = to_document(scenario), Identity.new(run_id)
         self._store: NamedRunStore | None = after._store if after else None
         if name is not None:
@@ -102,19 +96,13 @@ class Run:
         self.folder, self.scratch = self.out / identity.run, identity.scratch_in(self.out)
         self.variables = identity.variables(self.out)
 
-        redactor = Redactor(identity.key.encode(), scenario.redact)
-        replicated = any(backend.replica for backend in scenario.backends.values())
-        self._settings: JsonObject = {}
-        """By stand-in, the scenario's own values that the record keeps out."""
-        if self._store or keeps_originals:
-            redactor.on_hash = self._settings.__setitem__
-        secrets.teach(redactor, scenario, document, self.variables, tuple(tokens))
-        self._recordable = secrets.recordable(scenario, redactor)
-        if self._store:  # A replica is rebuilt from every write, so it needs them all.
-            redactor.on_hash = self._store.keep_original if replicated else None
-            redactor.on_learn = self._store.keep_marks if scenario.redact else None
+        environment = RunEnvironment(scenario, self.variables, self._store, entry_of)
+        self._environment, redactor = environment, Redactor(identity.key.encode(), scenario.redact)
+        self._recordable = environment.teach(
+            redactor, document, tuple(tokens), restores=keeps_originals
+        )
         by_call = replays is None or "aim" in replays
-        state = self._state = RunState(seed, keep_writes=replicated, aims_by_call=by_call)
+        state = self._state = RunState(seed, keep_writes=scenario.has_replica, aims_by_call=by_call)
         self.changes: Changes = after.changes if after else changes or Changes()
         self._cork: Cork = after._cork if after else Cork()
         recorder = Recorder(self.folder, state, redactor, self._cork, self.changes, self._store)
@@ -124,10 +112,12 @@ class Run:
             each() for each in (*([feed.listener] if feed else []), *watchers)
         ]
         try:
-            self._rules = [] if control else sealed(scenario.faults, redactor, of_scenario=True)
-            self._first_rules = self._rules if replays else self._filled_in(scenario.faults)
+            declared = [] if control else sealed(scenario.faults, redactor, of_scenario=True)
+            self._first_rules = declared if replays else self._filled_in(scenario.faults)
             stop_when = StopWhen() if replays else self.expand(scenario.stop_when)
-            self._launches = self._launches_for(document, limit)
+            self._launches = environment.launches(self.scratch, limit, self._cork, self.changes)
+            if b"${RUN_DIR" in dumps(document):
+                identity.make_scratch(self.out)
         except InputError:
             self._tidy()
             raise
@@ -142,8 +132,9 @@ class Run:
             reports=scenario.report_outcome,
             stand_in=redactor.digest,
         )
-        self._active_faults, self._on_stop = active_faults or ActiveFaults(), on_stop
-        self._stops = self._new_stops(stop_when) if stop_when != StopWhen() else None
+        self._active_faults = active_faults or ActiveFaults()
+        switched: Off | None = after._rules.switched if after else None
+        self._rules: RunRules = RunRules(recorder, backends, declared, switched, stop_when, on_stop)
         traceparent = feed.traceparent if feed else None
         self._relay = Relay(recorder, backends, admission, self.open, self._prepare, traceparent)
         self._guard = self._new_guard(guard) if scenario.guard else None
@@ -151,7 +142,6 @@ class Run:
         self._interception: Interception | None = None
         self._on_prepared: Callable[[], None] = after._on_prepared if after else lambda: None
         self._concluding = asyncio.Lock()
-        self._switched: Off | None = after._switched if after else None
         self.only_relays: bool = after.only_relays if after else scenario.only_relays
         """Whether it sends nothing of its own, and so needs no backend at its end."""
         if self._guard or self._behind_faults or not self.only_relays:
@@ -161,10 +151,8 @@ class Run:
 
     def _intercept(self) -> Interception:
         """A run that only relays neither imports nor builds these parts."""
-        from lostreply.proxy.interceptors.fault import FaultLimits
         from lostreply.runs.interception import Interception
 
-        enforce = self._stops.enforce if self._stops else lambda: None
         self._interception = self._interception or Interception(
             self.scenario,
             self.out,
@@ -172,7 +160,7 @@ class Run:
             self._relay,
             canary=self._canary,
             timed=self._timed,
-            limits=FaultLimits(self._active_faults, self.scenario.max_active_faults, enforce),
+            limits=self._rules.limits(self._active_faults, self.scenario.max_active_faults),
             behind_faults=self._behind_faults,
             guard=self._guard,
         )
@@ -181,20 +169,9 @@ class Run:
     async def _prepare(self, first: wire.Message | None) -> None:
         if not self.only_relays:
             await self._intercept().phases.prepare(first)
-        if self._stops:
-            await self._stops.start()
+        if self._rules.stops:
+            await self._rules.stops.start()
         self._on_prepared()
-
-    def _new_stops(self, conditions: StopWhen) -> StopConditions:
-        from lostreply.runs.stopping import StopConditions
-
-        def stop(condition: str, off: Off) -> None:
-            log("faults_stopped", off.message, level="warning", run=self.id, condition=condition)
-            self.switch_faults(on=False, why=off)
-            if self._on_stop:
-                self._on_stop(condition, off)
-
-        return StopConditions(conditions, self._recorder, self._backends, stop)
 
     def _new_guard(self, settings: GuardSettings | None) -> GuardInterceptor:
         from lostreply.proxy.interceptors.guard import GuardInterceptor, GuardSettings
@@ -203,62 +180,12 @@ class Run:
         settings = settings or GuardSettings(store=shared)
         return GuardInterceptor(self._recorder, self._backends, settings)
 
-    def _launches_for(self, document: JsonObject, limit: int) -> dict[str, Launch]:
-        launches = {
-            name: Launch(
-                self.expand(backend),
-                self.scenario.folder,
-                self.task,
-                self._store.private / f"{index}.sqlite" if self._store else None,
-                limit,
-                self._cork,
-                self.changes,
-                self.scratch,
-                self.variables,
-                inherited=partial(self._inherited_by, name),
-                credentials=self._credentials_for(backend),
-            )
-            for index, (name, backend) in enumerate(self.scenario.backends.items())
-        }
-        if b"${RUN_DIR" in dumps(document):
-            self._identity.make_scratch(self.out)
-        return launches
-
-    def _credentials_for(self, backend: Backend) -> Credentials | None:
-        if not (backend.url and backend.oauth):
-            return None
-        from lostreply.runs.oauth import BackendCredentials
-
-        return BackendCredentials(self.expand(backend))
-
-    def _inherited_by(self, backend: str) -> Mapping[str, str]:
-        if self._store and backend != self._entry_of:
-            return self._store.variables_for(backend)
-        return os.environ
-
-    def _keep_settings(self) -> None:
-        """Whoever finishes the run starts its backends with them, unless it only relays."""
-        if self._store is None or self._store.record():
-            return
-        if self.only_relays and self._entry_of is not None:
-            self._store.keep_marks(self._recorder.redactor.marks_of(self._settings))
-        else:
-            for setting in self._settings.items():
-                self._store.keep_original(*setting)
-
-    def _keep_environment(self) -> None:
-        """It may hold secrets, so it is kept only where the run's end may need it."""
-        if self._store and self._entry_of is not None and not self.only_relays:
-            outside = not all(each.world for each in self.scenario.backends.values())
-            if outside or referenced(to_document(self.scenario)) & os.environ.keys():
-                self._store.keep_environment(self._entry_of)
-
     def _route_here(self) -> None:
         for router in self.routers.values():
             router.relay = self._relay
 
     def expand(self, value: Any) -> Any:
-        return expand(value, ChainMap(self.variables, os.environ))
+        return self._environment.expand(value)
 
     def masked(self, text: str) -> str:
         return self._recorder.redactor.text(text)
@@ -313,7 +240,7 @@ class Run:
         return self.intercepting or any(each.busy for each in self._backends.connections)
 
     def status(self) -> Status:
-        return status_of(self._recorder, self._rules, self._switched)
+        return self._rules.status()
 
     async def start(self, only: str | None = None) -> None:
         """Start the backends. With `only`, the others start if set-up or a probe needs them."""
@@ -348,14 +275,14 @@ class Run:
             folder=str(scenario.folder),
             seed=self.seed,
             control=self._control,
-            rules=self._rules,
+            rules=self._rules.declared,
             canary=self._canary,
             trace_id=self._identity.trace_id,
             labels=self._labels,
         )
         state.fold([events.rules(at, self._expanded(self._first_rules))])
         with recorder:
-            self._keep_settings()
+            self._environment.keep_settings(recorder.redactor, only_relays=self.only_relays)
             no_room = self._store.failure if self._store else None
             recorder.open(header if self._recorded and not no_room else None)
             if no_room:
@@ -366,12 +293,12 @@ class Run:
             for backend in self._backends.values():
                 record_tools(backend, recorder)
             recorder.add_early_problems()
-            if self._switched and not state.switch.switched:
-                recorder.append(events.switch(now(), self._switched))
+            self._rules.record_early_switch()
         if state.rules:  # Those of a run that is joined may have been set since it began.
             self._take_up_rules()
-        self._keep_environment()
-        if self.only_relays and not state.ended:
+        if not self.only_relays:
+            self._environment.keep_variables()
+        elif not state.ended:
             state.step("skip")
 
     async def prepare(self) -> None:
@@ -394,9 +321,7 @@ class Run:
     def set_rules(self, rules: Iterable[JsonObject], ttl: float | None = None) -> None:
         """Replace the rules. They must be in canonical form, as `expand_rule` gives them."""
         self.open()
-        with self._announcing_tool_changes():
-            kept = sealed(self._expanded(list(rules)), self._recorder.redactor)
-            self._recorder.append(events.rules(now(), kept, ttl))
+        self._rules.replace(sealed(self._expanded(list(rules)), self._recorder.redactor), ttl)
         self._take_up_rules()
 
     def _take_up_rules(self) -> None:
@@ -407,28 +332,12 @@ class Run:
 
     def switch_faults(self, *, on: bool, why: Off | None = None) -> None:
         """While they are off, the rules count no call and keep their place."""
-        self._switched = None if on else why or SWITCHED_OFF
-        with self._recorder, self._announcing_tool_changes():
-            if self._state.switch.switched != self._switched:
-                self._recorder.append(events.switch(now(), self._switched))
+        self._rules.switch(None if on else why or SWITCHED_OFF)
 
     def stop_recording(self, why: str) -> None:
         """Traffic goes on, with no fault, and the run is inconclusive."""
         self.open()
-        journal = self._recorder.journal
-        if not journal.failure:
-            with self._announcing_tool_changes():
-                self._recorder.trouble("record_failed", why)
-            journal.failure = why
-            journal.close()
-
-    @contextlib.contextmanager
-    def _announcing_tool_changes(self) -> Iterator[None]:
-        before = self._state.tool_changes(now())
-        yield
-        if self._state.tool_changes(now()) != before:
-            for backend in self._backends.values():
-                backend.announce_tool_change()
+        self._rules.stop_recording(why)
 
     def problem(self, kind: str, owner: events.Owner, text: str, calls: Iterable[int] = ()) -> None:
         self._recorder.problem(kind, text, calls, owner)
@@ -521,8 +430,8 @@ class Run:
         self._tidy()
 
     def _stop_timers(self) -> None:
-        if self._stops:
-            self._stops.close()
+        if self._rules.stops:
+            self._rules.stops.close()
         if self._interception:
             self._interception.late.stop_timers()
 

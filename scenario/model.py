@@ -307,6 +307,10 @@ class Scenario:
         return any(backend.shared for backend in self.backends.values())
 
     @property
+    def has_replica(self) -> bool:
+        return any(backend.replica for backend in self.backends.values())
+
+    @property
     def only_relays(self) -> bool:
         """Whether it asks for nothing but to relay and record."""
         asked = (self.source, self.task, self.faults, self.checks, self.report_outcome)
