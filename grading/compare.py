@@ -113,9 +113,8 @@ class Comparison:
         said = []
         if self.overall.p is not None and self.overall.change:
             said.append(
-                "Over all scenarios, two equally good agents would differ this much "
-                f"{how_often(self.overall.p)}. A difference counts if it is rarer than "
-                f"1 time in {1 / significance.ALPHA:.0f}."
+                f"Overall, chance alone gives such a gap {how_often(self.overall.p)}. A gap counts "
+                f"as real if chance gives it less than 1 time in {1 / significance.ALPHA:.0f}."
             )
         unsettled = [each for each in self.scenarios.values() if each.result == "too_few"]
         if needed := sorted(each.trials_needed for each in unsettled if each.trials_needed):
