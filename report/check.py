@@ -35,8 +35,10 @@ def rendered(check: ServerCheck, form: str) -> Iterable[str]:
 
         page = environment().get_template("check.html")
         parts = {"table": _table(check), "items": list(_items(check)), "facts": facts}
-        parts["results"] = {name: _result(check, name) for name in check.tools}
-        return page.generate(live=None, check=check, headline=headline(check), **parts)
+        results = {name: _result(check, name) for name in check.tools}
+        return page.generate(
+            live=None, check=check, headline=headline(check), results=results, **parts
+        )
     blocks: list[Block] = [Heading(headline(check)), *check.notes, _table(check)]
     blocks += [item for _, item in _items(check)]
     text = (as_markdown if form == "markdown" else as_text)(blocks)

@@ -89,8 +89,11 @@ def reproduction(failure: JsonObject) -> str:
 
 def coverage(document: JsonObject) -> Table:
     """Single faults are counted on the map, where one cell may stand for several schedules."""
-    singles = {"rules": 1, "results": Counter(each[2] for each in _single_faults(document))}
-    sizes = [singles if e["rules"] == 1 and singles["results"] else e for e in document["coverage"]]
+    mapped = Counter(result for _, _, result in _single_faults(document))
+    sizes = [
+        each | {"results": mapped} if each["rules"] == 1 and mapped else each
+        for each in document["coverage"]
+    ]
     shown = [r for r in _RESULTS if r in _RESULTS[:3] or any(r in e["results"] for e in sizes)]
     rows = [
         [counted(each["rules"], "fault"), *(f"{each['results'].get(r, 0):,}" for r in shown)]

@@ -20,7 +20,7 @@ with tempfile.TemporaryDirectory() as out, sync_playwright() as driver:
     browser = driver.chromium.launch(
         executable_path=shutil.which("chromium") or shutil.which("google-chrome")
     )
-    page = browser.new_page(viewport={"width": WIDTH, "height": 900})
+    page = browser.new_page(viewport={"width": WIDTH, "height": 1200})
     with ThreadPoolExecutor() as apart:  # Playwright has this thread's event loop.
         apart.submit(run_async, run_trial(scenario, agent, Path(out), labels={"trial": 1})).result()
     page.goto(write_html(Path(out)).as_uri())

@@ -1,9 +1,13 @@
 """A failure's report names whose it is to fix, and its command does what it says."""
 
 import html
+import json
+import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,12 +48,22 @@ def test_what_an_exploration_found_is_tested_by_its_own_file(cli):
     assert shlex.join(command) in html.unescape(page)
 
 
-def test_a_found_failure_runs_again_from_any_folder(cli, tmp_path, monkeypatch):
-    cli("explore", "booking/control", *NAIVE, "--faults", "wrong_id", "--out", "o")
+def test_a_found_failure_runs_a_command_agent_again_from_any_folder(cli, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "support/calling_agent.py", tmp_path / "agent.py")
+    file = tmp_path / "book.json"
+    meeting = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}
+    scenario = {"backend": {"world": "booking"}, "task": "Book."}
+    file.write_text(json.dumps(scenario | {"expect": {"created": {"bookings": [meeting]}}}))
+    arguments = json.dumps(meeting | {"title": "Check-in"})
+    agent = shlex.join([sys.executable, "agent.py", "reserve_meeting", arguments])
+    cli("explore", file, "--agent", agent, "--faults", "duplicate_delivery", "--out", "o")
     markdown = cli("report", "o", "--format", "markdown").out
-    command = re.search(r"Run the agent on it again: `lostreply (.*)`\n", markdown)[1]
-    monkeypatch.chdir(tmp_path / "o/runs")
-    assert cli(*shlex.split(command), "--jobs", 1).status == 1
+    command = re.search(r"Run the agent on it again: `(.*)`\n", markdown)[1]
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        command, shell=True, cwd="o/runs", env=os.environ | {"PATH": path}, capture_output=True
+    )
+    assert done.returncode == 1 and b"duplicate_effect" in done.stdout
 
 
 @pytest.mark.parametrize(
