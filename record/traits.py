@@ -1,6 +1,6 @@
 """A fault's traits: what it does to the agent, which grading reads in place of the fault's name.
 
-docs/reference/faults.md defines each. A `fault` event stores them, so a record is graded without
+docs/how-to/plug-ins.md defines each. A `fault` event stores them, so a record is graded without
 the plug-in.
 """
 

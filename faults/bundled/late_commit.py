@@ -10,8 +10,9 @@ from lostreply.record.calls import Call
 class LateCommit(Failure):
     """The agent sees a timeout, and the backend executes the call later.
 
-    With neither setting, that is after the agent's next call, so a read-back finds nothing. With
-    both, it is whichever comes first. At the latest it is before the final state is taken.
+    By default it is executed after the agent's next call, so a read-back finds nothing. If both
+    `after_calls` and `delay` are set, the earlier wins. It always runs before the final state is
+    read.
     """
 
     name = "late_commit"

@@ -14,9 +14,8 @@ from lostreply.record.jsonio import Json, JsonObject
 class Malformed(Fault):
     """The backend executes the call, and the agent gets a reply that is cut short.
 
-    When the text is cut, `structuredContent` is lost with it. Clients refuse a result without the
-    one that an `outputSchema` promises, so there it stays, with its strings emptied, if that is
-    valid.
+    When the text is cut, `structuredContent` is dropped too. Clients would refuse that from a tool
+    with an `outputSchema`, so there it is kept with its strings emptied, if the schema allows.
     """
 
     name = "malformed"

@@ -18,9 +18,9 @@ from lostreply.record.jsonio import Json, JsonObject, dumps, leaves
 class PhantomSuccess(Fault):
     """The backend never gets the call, and the agent sees a plausible success.
 
-    Without `reply`, it is the tool's last real success with this call's arguments and a new id.
-    Before there is one, it is built from the tool's `outputSchema` and the `examples` in it;
-    fields that neither those nor the arguments supply get filler.
+    Without `reply`, the agent gets the tool's last real success, with this call's arguments and a
+    new id. If there has been none, the reply is built from the arguments, the tool's `outputSchema`
+    and its `examples`. Other fields get filler.
     """
 
     name = "phantom_success"

@@ -10,11 +10,8 @@ class StaleRead(Fault):
     """The backend has moved on, and the agent gets an answer from before the last write.
 
     It lasts for `times` reads, for a duration with `for`, or for ever with `times: always`. Only
-    reads whose answer has changed use it up.
-
-    In a world, any read can be stale. A wrapped server's stale answer is its own earlier answer to
-    the same call: one that the agent made, one listed under `prime:`, or one to a read tool that
-    needs no arguments. With `replica: true`, a second instance answers any read.
+    reads whose answer has changed use it up. On your own server, it needs an earlier answer to the
+    same call: the agent's own, or one from `prime` or a `replica`.
     """
 
     name = "stale_read"

@@ -229,15 +229,13 @@ class Backend(Comparison):
         "How the proxy [logs in](../how-to/oauth.md) to the URL: `login`, or client credentials."
     )
     state: Annotated[State, WrapValidator(_state, State | dict[str, _Mapped])] = optional(
-        "The [probe](../how-to/own-server.md#reading-the-state) that reads what really happened, "
-        "or several by name."
+        "The [probe](probes.md) that reads what really happened, or several by name."
     )
     settle: Duration = optional(
-        "How long a [queued write](../how-to/own-server.md#queued-writes) may take to show in "
-        "the state."
+        "How long a [queued write](probes.md#queued-writes) may take to show in the state."
     )
     setup: Many[SetupStep] = optional(
-        "Steps before the agent's first call. Rules never count them."
+        "Steps to run before the agent's first call. Rules never count them."
     )
     teardown: Many[SetupStep] = optional(
         "Steps after the final state is read. Rules never count them."
@@ -253,15 +251,13 @@ class Backend(Comparison):
         "annotations."
     )
     error_when: Jmespath = optional(
-        "JMESPath on a reply's data that is true when the call failed, for servers that do not set "
-        "`isError`."
+        "For servers that do not set `isError`: a JMESPath that is true of a reply's data when the "
+        "call failed."
     )
     prime: Many[Step] = optional("Reads to fetch before a write, so that they can be stale.")
-    replica: Flag = optional(
-        "Start a second instance for [stale reads](../how-to/own-server.md#stale-reads)."
-    )
+    replica: Flag = optional("Start a second instance for [stale reads](faults.md#stale-reads).")
     isolated: Flag = optional(
-        "The backend is not [shared](../how-to/own-server.md#shared-backends)."
+        "With `true`, the backend is not [shared](../how-to/own-server.md#shared-backends)."
     )
     redact: Names = optional("Added to the scenario's `redact`.")
 

@@ -141,31 +141,35 @@ class ScenarioFile(Comparison):
     backend: Backend = optional("The [backend](#backends) that the agent works on.")
     backends: Backends = optional("Several backends by name, in place of `backend`.")
     faults: Rules = optional(
-        "Rules, each with a `fault` or a `preset`. A rule may be written as for `--fault`."
+        "[Rules](faults.md), each with a `fault` or a `preset`, or written as for `--fault`."
     )
     expect: Expectation = optional(
-        "The `created`, `updated` and `deleted` rows, or `oracle`. `expect: {}` says that nothing "
-        "may change; with no `expect`, changes are not graded."
+        "The [rows](expect.md) that must be `created`, `updated` and `deleted`, or `oracle`. "
+        "`expect: {}` says that nothing may change. With no `expect`, changes are not graded."
     )
     checks: Many[Check] = optional(
         "Tests for whatever `expect` cannot say. Each has `select`, `sql` or `plugin`; its `id` is "
         "optional."
     )
-    oracle: Many[steps.OracleStep] = optional("A known good [plan](#steps).")
-    oracle_answer: Text = optional("The answer that goes with the plan.")
+    oracle: Many[steps.OracleStep] = optional("[Steps](#steps) that are known to do the task.")
+    oracle_answer: Text = optional("The answer to give after the oracle's steps.")
     prohibited: Many[steps.Prohibited] = optional(
-        "Calls that fail the run if they are tried: `tool`, the `arguments` that make it "
-        "forbidden, a `reason`, and for `audit` an `example` of the other arguments."
+        "Calls that fail the run if they are tried. Each has a `tool`, and may have the "
+        "`arguments` that make it forbidden, a `reason`, and an `example` of the other arguments "
+        "for `audit`."
     )
     near_misses: ByName[Many[Value]] = optional(
         "For the id of a row that the task is about, the ids that could be mistaken for it."
     )
-    claim: Claim = optional("`optional` (the default), `required` or `unverified_ok`.")
+    claim: Claim = optional(
+        "Whether the agent must make a [claim](grading.md#the-claim): `optional` (the default), "
+        "`required` or `unverified_ok`."
+    )
     claim_request: Flag = optional("With `false`, the agent is given the task and nothing more.")
     reader: Reader = optional(
         "The `model` that [reads prose](../how-to/agents.md#a-model-as-reader), and its `url`."
     )
-    limits: Limits = optional("`calls` and `seconds`.")
+    limits: Limits = optional("The most `calls` and `seconds` that a run may take.")
     max_active_faults: Count = optional(
         "How many faults may be [active at once](../how-to/staging.md#cap-the-active-faults)."
     )
@@ -183,7 +187,7 @@ class ScenarioFile(Comparison):
         "The scenario's folder: where relative paths start and commands run. By default, the "
         "file's own."
     )
-    plugins: Names = optional("[Python files](#plug-ins) to run first.")
+    plugins: Names = optional("[Python files](../how-to/plug-ins.md) to run first.")
 
     @classmethod
     def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:

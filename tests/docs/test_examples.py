@@ -87,9 +87,8 @@ def test_the_world_and_its_scenario_tell_the_two_scripts_apart(reader):
 
 
 def test_the_plug_ins_take_effect(reader):
-    [fault] = BY_NAME["faults.md"].blocks("python")
-    [check] = BY_NAME["scenarios.md"].blocks("python")
-    [checks] = (each for each in BY_NAME["scenarios.md"].spans() if each.startswith("checks: ["))
+    check, fault = BY_NAME["plug-ins.md"].blocks("python")
+    [checks] = (each for each in BY_NAME["plug-ins.md"].spans() if each.startswith("checks: ["))
     Path("mine.py").write_text(fault.text + check.text, "utf-8")
     Path("mine.yaml").write_text(
         "task: Add a note.\nplugins: [mine.py]\nfaults: [rounded]\n"

@@ -11,7 +11,8 @@ from lostreply.faults.registry import FAULTS, register
 from lostreply.faults.settings import settings_of
 from lostreply.record.errors import InputError
 
-PAGE = (Path(__file__).parents[2] / "docs/reference/faults.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "reference/faults.md").read_text(encoding="utf-8")
 
 USE_THE_NEW_FAULT = """
 import asyncio, sys, types
@@ -45,7 +46,8 @@ def test_the_docs_are_in_step_with_the_code():
 
 
 def test_adding_a_fault_takes_one_file(tmp_path):
-    source = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+    page = (DOCS / "how-to/plug-ins.md").read_text(encoding="utf-8")
+    source = re.search(r"## Writing a fault\n.*?```python\n(.*?)```", page, re.DOTALL)[1]
     (tmp_path / "rounded.py").write_text(source, encoding="utf-8")
     output = python(USE_THE_NEW_FAULT, tmp_path)
     assert "backend got {'sum': 10}" in output

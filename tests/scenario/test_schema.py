@@ -68,7 +68,7 @@ def test_mistakes_do_not_fit(text):
 
 def test_the_manual_names_every_key():
     pages = ("reference/scenarios", "how-to/own-server", "reference/expect", "reference/faults")
-    pages += ("how-to/oauth",)
+    pages += ("how-to/oauth", "reference/probes")
     manual = "".join((ROOT / f"docs/{page}.md").read_text(encoding="utf-8") for page in pages)
     parts = [SCHEMA, RULE_SCHEMA, *SCHEMA["$defs"].values()]
     keys = {key for part in parts for key in part["properties"]}
