@@ -3,6 +3,9 @@
 
 def main() -> None:
     try:
+        import gc
+
+        gc.disable()  # Imports make no garbage, and searching for it takes a tenth of the start.
         from lostreply import cli
 
         cli.main()

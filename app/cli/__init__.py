@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
@@ -63,6 +64,9 @@ class _Commands(click.Group):
 @click.version_option(VERSION, message="lostreply %(version)s")
 def cli() -> None:
     """Make tool calls fail as they do in production, and grade the agent on what it left."""
+    if not gc.isenabled():  # It was off while the command was imported.
+        gc.freeze()
+        gc.enable()
 
 
 def _print_crash(kind: type[BaseException], error: BaseException, _: object) -> None:
