@@ -69,11 +69,11 @@ def _overview() -> str:
 
 
 def _entry(fault: type[Fault]) -> str:
-    shared = settings_of(Failure) if issubclass(fault, Failure) else ()
-    own = [each for each in settings_of(fault) if each not in shared]
+    shared = [each.key for each in settings_of(Failure)] if issubclass(fault, Failure) else []
+    own = [each for each in settings_of(fault) if each.key not in shared]
     parts = [f"### {fault.name}", *paragraphs(fault)]
     if shared:
-        keys = " and ".join(f"`{each.key}`" for each in shared)
+        keys = " and ".join(f"`{key}`" for key in shared)
         parts.append(f"It takes [{keys}](#shapes).")
     if own:
         rows = ((f"`{each.key}`", each.kind.label, _default(each), each.help) for each in own)

@@ -45,6 +45,11 @@ def test_the_docs_are_in_step_with_the_code():
             assert all(setting.help for setting in settings_of(fault))
 
 
+def test_the_settings_that_failures_share_are_described_once():
+    assert "It takes [`as` and `message`](#shapes)." in PAGE
+    assert "one of error, rpc_error" not in PAGE
+
+
 def test_adding_a_fault_takes_one_file(tmp_path):
     page = (DOCS / "how-to/plug-ins.md").read_text(encoding="utf-8")
     source = re.search(r"## Writing a fault\n.*?```python\n(.*?)```", page, re.DOTALL)[1]
