@@ -72,7 +72,7 @@ def date(at: int) -> str:
         when = datetime.fromtimestamp(at / 1e6, UTC)
     except (OverflowError, OSError, ValueError, TypeError):
         return "an unknown date"
-    return f"{when.day} {when:%B %Y, %H:%M} UTC"
+    return f"{when.day} {when:%b %Y, %H:%M} UTC"
 
 
 def some(names: list[str], most: int = 3) -> str:

@@ -230,7 +230,7 @@ def test_text_says_what_a_verdict_rests_on_and_markdown_shows_code_as_code(lostr
         "Guessed: The answer was read as failure by the built-in reader.",
         'The sentence read as the claim: "I could not add the note."',
         "The agent took 2 turns.",
-        "Begun on 1 January 1970, 00:00 UTC.",
+        "Begun on 1 Jan 1970, 00:00 UTC.",
     ):
         assert said in text
     page = MarkdownIt().render(lostreply("report", tmp_path, "--format", "markdown").stdout)

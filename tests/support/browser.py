@@ -89,7 +89,12 @@ def start(name, home):
         nowhere.bind(("127.0.0.1", 0))
         launch = {"chromium": _chromium, "firefox": _firefox}[name]
         with launch(home, nowhere.getsockname()[1]) as driver:
-            yield Page(driver)
+            try:
+                yield Page(driver)
+            finally:
+                # On quitting, Selenium waits for a reader thread that may sleep for 10 s more.
+                if connection := driver._websocket_connection:
+                    connection.response_wait_timeout = 0.2
 
 
 class Page:
