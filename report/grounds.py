@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.claims import Answer
+from lostreply.record.errors import InputError
 from lostreply.record.history import Record, RecordedCall
+from lostreply.record.reader import DAMAGE
 from lostreply.record.verdict import Verdict
 from lostreply.report.wording import READERS, counted, some
 
@@ -43,8 +46,15 @@ def guard_effect(record: Record) -> str:
     return f"It kept a repeat from the backend at {_calls(kept)}." if kept else _NO_EFFECT
 
 
-def lines(run: RunAnalysis, verdict: Verdict) -> Iterator[str]:
-    """For the terminal and Markdown."""
+def lines(folder: Path, verdict: Verdict) -> list[str]:
+    """For the terminal and Markdown. A damaged record costs only these lines."""
+    try:
+        return list(_lines(RunAnalysis(Record.load(folder)), verdict))
+    except (InputError, RecursionError, *DAMAGE):
+        return []
+
+
+def _lines(run: RunAnalysis, verdict: Verdict) -> Iterator[str]:
     yield from (f"{kind}: {' '.join(texts)}" for kind, texts in grounds(run, verdict).items())
     if run.answer.sentence:
         yield f'The sentence read as the claim: "{run.answer.sentence}"'

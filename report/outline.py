@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lostreply.grading.analysis import RunAnalysis
-from lostreply.record.errors import InputError
-from lostreply.record.history import Record
-from lostreply.record.reader import DAMAGE
-from lostreply.record.verdict import Finding, Reason, Verdict
+from lostreply.record.verdict import Finding, Reason
 from lostreply.report import exploration, grounds, wording
 from lostreply.report.blocks import Block, Heading, Item
 from lostreply.report.causes import Cause, advice_for, leading
@@ -84,15 +80,7 @@ def _item(cause: Cause, cluster: Cluster) -> Item:
         *(fix.lines if fix else ()),
         f"Example: {folder}",
         *(f"{kind}: {message}" for message, kind in said.items()),
-        *_grounds(folder, verdict),
+        *grounds.lines(folder, verdict),
     ]
     title = f"{cause.outcome.upper()} ({runs}): {cause.title}"
     return Item(title, list(filter(None, lines)), answer_of(folder))
-
-
-def _grounds(folder: Path, verdict: Verdict) -> list[str]:
-    """A damaged record costs only these lines."""
-    try:
-        return list(grounds.lines(RunAnalysis(Record.load(folder)), verdict))
-    except (InputError, RecursionError, *DAMAGE):
-        return []

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from lostreply.grading.advice import MODES, RECOVERY
 from lostreply.record.verdict import Verdict
+from lostreply.report import grounds
 from lostreply.report.causes import advice_for
 from lostreply.report.text_safety import one_line
 
@@ -12,7 +15,8 @@ _MAX_RECOVERIES = 5
 _STATE = {True: "state as expected", False: "state not as expected", None: "state not checked"}
 
 
-def describe(verdict: Verdict) -> str:
+def describe(verdict: Verdict, folder: Path | None = None) -> str:
+    """Given the run's `folder`, it also says what the verdict rests on."""
     control = " (control)" * verdict.control + " (with the guard)" * verdict.guard
     facts = [
         f"{verdict.calls} call{'s' * (verdict.calls != 1)}",
@@ -40,5 +44,7 @@ def describe(verdict: Verdict) -> str:
     if verdict.mode in MODES:
         advice = advice_for(verdict) if verdict.outcome == "fail" else MODES[verdict.mode].advice
         lines.append(f"Mode {verdict.mode}. {advice}")
+    if folder:
+        lines += grounds.lines(folder, verdict)
     title = f"{verdict.outcome.upper()}  {verdict.scenario}{control}  run {verdict.run}"
     return "\n  ".join(one_line(line, 600) for line in (title, *lines))

@@ -48,6 +48,13 @@ def test_a_verdict_is_stored_where_that_loses_nothing(tmp_path):
     assert "differs" in result.stderr
 
 
+def test_a_single_run_is_shown_with_what_its_verdict_rests_on(tmp_path):
+    run = Story(expect=HELLO).add().end().save(tmp_path / "one")
+    assert "Declared: The scenario says what should change." in grade(run).stdout
+    assert "Observed: The backend got 1 request." in grade(run).stdout
+    assert "Declared:" not in grade(tmp_path).stdout
+
+
 def test_one_bad_record_does_not_stop_the_others(tmp_path):
     (tmp_path / "a").mkdir()
     (tmp_path / "a" / "record.jsonl").write_text("not a record\n", encoding="utf-8")

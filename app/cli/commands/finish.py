@@ -31,5 +31,8 @@ def command(name: str | None, out: Path | None, answer: str | None, as_json: boo
         answer = sys.stdin.buffer.read().decode(errors="replace")
     folder = folder_with(name, platform.run_folders(out and out.expanduser()))
     run, verdict = platform.run_async(finish_named(folder, name, answer))
-    click.echo(json.dumps(verdict.to_json()) if as_json else f"{describe(verdict)}\nRecord: {run}")
+    if as_json:
+        click.echo(json.dumps(verdict.to_json()))
+    else:
+        click.echo(f"{describe(verdict, run)}\nRecord: {run}")
     sys.exit(exit_status([verdict]))

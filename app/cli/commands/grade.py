@@ -15,7 +15,7 @@ from lostreply.record import versions
 from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.history import Record
 from lostreply.record.jsonio import canonical, dumps, loads
-from lostreply.record.reader import find_runs
+from lostreply.record.reader import RECORD_FILE, find_runs
 from lostreply.record.verdict import VERDICT_FILE, Verdict, exit_status
 from lostreply.report.verdict_text import describe
 
@@ -25,6 +25,8 @@ from lostreply.report.verdict_text import describe
 @click.option("--json", "as_json", is_flag=True, help="Print one verdict a line, as JSON.")
 def command(path: Path, as_json: bool) -> None:
     """Grade the runs at or below PATH from their records.
+
+    For a single run it also says what the verdict rests on.
 
     Exits with 0 if all passed, 1 if any failed, 2 if a record cannot be read, and otherwise 3.
     """
@@ -41,7 +43,8 @@ def command(path: Path, as_json: bool) -> None:
                 warn(str(error))
                 continue
             shown += 1
-            click.echo(json.dumps(verdict.to_json()) if as_json else describe(verdict))
+            named = folder if path in (folder, folder / RECORD_FILE) else None
+            click.echo(json.dumps(verdict.to_json()) if as_json else describe(verdict, named))
             yield verdict
 
     status = exit_status(verdicts())
