@@ -61,6 +61,7 @@ _TAKE_TIME = (
     "`serve` has about 2 s to end in, whatever the probe's `timeout`. Serve with `--run NAME` and "
     "end the run with `lostreply finish`, which has no such time limit."
 )
+_RESTORE_ACCESS = "See that the server is up and lets lostreply in, and run again."
 _REMEDIES = {
     "backend_failed": "Find out from the backend's own output why it stopped, and run again.",
     "setup_failed": "Correct the scenario's `setup`, and run again.",
@@ -136,14 +137,17 @@ def _write_fault_hit_a_read(run: RunAnalysis, call: RecordedCall) -> bool:
 
 def _problems(run: RunAnalysis) -> Iterator[Reason]:
     told: set[str] = set(_HARMLESS)
+    remedies = dict(_REMEDIES)
+    if any(each.url for each in run.scenario.backends.values()):
+        remedies["backend_failed"] = _RESTORE_ACCESS  # We never see a URL's server stop.
     for problem in run.record.problems:
         if problem.kind not in told:
             told.add(problem.kind)
-            remedy = _REMEDIES.get(problem.kind, "Put that right, and run again.")
+            remedy = remedies.get(problem.kind, "Put that right, and run again.")
             yield Reason(problem.kind, problem.owner, problem.message, remedy)
     failures = (each.failure for call in run.calls for each in call.executions)
     if "backend_failed" not in told and (failure := next(filter(None, failures), None)):
-        yield Reason("backend_failed", "backend", failure, _REMEDIES["backend_failed"])
+        yield Reason("backend_failed", "backend", failure, remedies["backend_failed"])
 
 
 def _ending(run: RunAnalysis) -> Iterator[Reason]:

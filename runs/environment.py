@@ -52,11 +52,12 @@ class RunEnvironment:
         recordable = secrets.recordable(scenario, redactor)
         if store:  # A replica is rebuilt from every write, so it needs them all.
             redactor.on_hash = store.keep_original if scenario.has_replica else None
-            redactor.on_learn = store.keep_marks if scenario.redact else None
+            learns = scenario.redact or any(each.oauth for each in scenario.backends.values())
+            redactor.on_learn = store.keep_marks if learns else None
         return recordable
 
     def launches(
-        self, scratch: Path, limit: int, cork: Cork, changes: Changes
+        self, scratch: Path, limit: int, cork: Cork, changes: Changes, redactor: Redactor
     ) -> dict[str, Launch]:
         return {
             name: Launch(
@@ -70,17 +71,17 @@ class RunEnvironment:
                 scratch,
                 self._variables,
                 inherited=partial(self._inherited_by, name),
-                credentials=self._credentials_for(backend),
+                credentials=self._credentials_for(backend, redactor),
             )
             for index, (name, backend) in enumerate(self._scenario.backends.items())
         }
 
-    def _credentials_for(self, backend: Backend) -> Credentials | None:
+    def _credentials_for(self, backend: Backend, redactor: Redactor) -> Credentials | None:
         if not (backend.url and backend.oauth):
             return None
         from lostreply.runs.oauth import BackendCredentials
 
-        return BackendCredentials(self.expand(backend))
+        return BackendCredentials(self.expand(backend), redactor.learn)
 
     def _inherited_by(self, backend: str) -> Mapping[str, str]:
         if self._store and backend != self._entry_of:

@@ -61,6 +61,9 @@ def folder_with(name: str | None, folders: list[Path]) -> Path:
 
 
 def _digest(scenario: JsonObject | None) -> str:
+    """`--url` takes up a login by itself, and a user may log in or out while the run is open."""
+    if scenario and isinstance((backend := scenario.get("backend", {})).get("oauth"), str):
+        scenario = scenario | {"backend": {k: v for k, v in backend.items() if k != "oauth"}}
     return hashlib.sha256(canonical(scenario)).hexdigest()
 
 

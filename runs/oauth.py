@@ -8,6 +8,8 @@ import hashlib
 import re
 import shlex
 import time
+import weakref
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
@@ -15,6 +17,7 @@ import httpx2
 from mcp.client import oauth as sdk
 
 from lostreply.proxy.backends.credentials import NoToken
+from lostreply.record import credentials
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import JsonObject, dumps
 from lostreply.runs.logins import TokenFile, folder_for
@@ -22,6 +25,10 @@ from lostreply.scenario.model import Backend, ClientCredentials
 
 _LOG_IN = "Run `lostreply login URL` with the backend's URL."
 _GAVE_UP = ("token_rejected", "new_token_rejected")
+
+_held: deque[str] = deque(maxlen=32)
+"""This process's latest tokens. A backend's state may show one run the token of another."""
+_in_use: weakref.WeakSet[BackendCredentials] = weakref.WeakSet()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,19 +140,39 @@ def _stored_login(url: str) -> Login | None:
 
 
 class BackendCredentials:
-    """The proxy's `Credentials` for a backend whose variables are expanded."""
+    """The proxy's `Credentials` for a backend whose variables are expanded.
 
-    def __init__(self, backend: Backend) -> None:
+    `hide` is given each token, since a probe or an agent may come upon one outside a response.
+    """
+
+    def __init__(self, backend: Backend, hide: Callable[[str], None]) -> None:
         self._url = backend.url or ""
         self._client = backend.oauth_client
         self._auth: sdk.UserAuth | None = None
+        self._hide = hide
+        _in_use.add(self)
+        for token in filter(credentials.is_distinctive, _held):
+            hide(token)
 
     async def token(self) -> str:
-        return await self._get(None, None)
+        return await self._hidden(await self._get(None, None))
 
     async def instead_of(self, token: str, challenge: str, *, insist: bool = False) -> str:
         refusal = httpx2.Response(401, headers={b"www-authenticate": challenge.encode("latin-1")})
-        return await self._get(token, refusal, insist)
+        return await self._hidden(await self._get(token, refusal, insist))
+
+    async def _hidden(self, token: str) -> str:
+        if token not in _held:
+            found = [token]
+            with contextlib.suppress(sdk.OAuthError):
+                if (tokens := await self._opened().get_tokens()) and tokens.refresh_token:
+                    found.insert(0, tokens.refresh_token)
+            _held.extend(found)
+            credentials.remember(found)
+            for each in _in_use:
+                for secret in filter(credentials.is_distinctive, found):
+                    each._hide(secret)
+        return token
 
     async def _get(
         self, rejected: str | None, refusal: httpx2.Response | None, insist: bool = False

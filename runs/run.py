@@ -115,7 +115,9 @@ class Run:
             declared = [] if control else sealed(scenario.faults, redactor, of_scenario=True)
             self._first_rules = declared if replays else self._filled_in(scenario.faults)
             stop_when = StopWhen() if replays else self.expand(scenario.stop_when)
-            self._launches = environment.launches(self.scratch, limit, self._cork, self.changes)
+            self._launches = environment.launches(
+                self.scratch, limit, self._cork, self.changes, redactor
+            )
             if b"${RUN_DIR" in dumps(document):
                 identity.make_scratch(self.out)
         except InputError:

@@ -117,11 +117,15 @@ class Backend:
     """Files and folders to copy into `${RUN_DIR}` before the server starts."""
     start_timeout: float = 600.0
     """How long the command may take to give its first answer."""
-    oauth: ClientCredentials | Literal["login"] | None = None
+    oauth: ClientCredentials | Literal["login", "fallback"] | None = None
 
     @property
     def oauth_client(self) -> ClientCredentials | None:
         return self.oauth if isinstance(self.oauth, ClientCredentials) else None
+
+    @property
+    def uses_login(self) -> bool:
+        return isinstance(self.oauth, str)
 
     def with_client_secret(self, change: Callable[[str], str]) -> Backend:
         if (client := self.oauth_client) is None:

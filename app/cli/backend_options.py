@@ -92,6 +92,7 @@ def scenario_for(
     redact: tuple[str, ...] = (),
     by_reference: bool = False,
     oauth: str | None = None,
+    over_http: bool = False,
 ) -> Scenario:
     """The named scenario or a bare one. A command or URL given here replaces its backend's.
 
@@ -131,7 +132,9 @@ def scenario_for(
             backend = replace(backend, world=None, command=argv, url=url)
             scenario = replace(scenario, folder=Path.cwd() if server else scenario.folder)
         scenario = with_settings(replace(scenario, backends={label: backend}), env, headers)
-        backend = with_oauth(scenario.backends[label], oauth, url_given=bool(url))
+        backend = with_oauth(
+            scenario.backends[label], oauth, url_given=bool(url), over_http=over_http
+        )
         scenario = replace(scenario, backends={label: backend})
         if backend.replica and not (backend.command and backend.uses_run_dir):
             raise InputError(

@@ -18,8 +18,11 @@ oauth_option = click.option(
 )
 
 
-def with_oauth(backend: Backend, text: str | None, *, url_given: bool) -> Backend:
-    """A scenario's own URL gets a login only if it asks for one."""
+def with_oauth(backend: Backend, text: str | None, *, url_given: bool, over_http: bool) -> Backend:
+    """A scenario's own URL gets a login only if it asks for one.
+
+    A login that nobody asked for must not turn a client `over_http` into another user.
+    """
     has_header = "authorization" in map(str.lower, backend.headers)
     if text is None:
         if has_header or not backend.url:
@@ -28,7 +31,7 @@ def with_oauth(backend: Backend, text: str | None, *, url_given: bool) -> Backen
             from lostreply.runs.logins import is_logged_in
 
             if is_logged_in(expand(backend.url, {**OF_THE_RUN, **os.environ})):
-                return replace(backend, oauth="login")
+                return replace(backend, oauth="fallback" if over_http else "login")
         return backend
     if text == "none":
         return replace(backend, oauth=None)

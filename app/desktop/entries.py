@@ -132,7 +132,8 @@ def _wrapped_url(entry: JsonObject, own: list[str]) -> JsonObject:
         raise InputError("only stdio, Streamable HTTP and SSE can be wrapped. Use one of those.")
     if entry.get("headersHelper"):
         raise InputError("the client runs a program for its headers. Use `headers` instead.")
-    if (entry.get("oauth") or entry.get("auth")) and not is_logged_in(url):
+    is_known = "${" not in url  # Only the client can fill in a reference.
+    if (entry.get("oauth") or entry.get("auth")) and is_known and not is_logged_in(url):
         raise InputError(
             "the client signs in to it, and the proxy needs a login of its own. Run "
             "`lostreply login URL` with the server's URL, and repeat this command."

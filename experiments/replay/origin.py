@@ -105,7 +105,7 @@ def _actions(scenario: Scenario) -> Iterator[str]:
             yield f"run {env}{shlex.join(command)} {where}"
         if backend.url:
             headers = "".join(f", {name}: {value}" for name, value in backend.headers.items())
-            yield f"call {backend.url}{headers}{', with your login' * (backend.oauth == 'login')}"
+            yield f"call {backend.url}{headers}{', with your login' * backend.uses_login}"
         if client := backend.oauth_client:
             yield f"send {client.client_secret} to {client.issuer}"
         for probe in backend.probes.values():

@@ -5,11 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
+from typing import ClassVar
 
 import httpx2
 
 from lostreply.proxy.backends.credentials import Credentials, NoToken
 from lostreply.proxy.backends.old_sse import EitherTransport
+from lostreply.proxy.backends.refusals import warn_once
 from lostreply.proxy.backends.upstream import Denied, Response, Unreachable
 from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.wire import Head, Headers, Message
@@ -22,10 +24,10 @@ _ENVELOPE = (wire.VERSION_KEY, wire.CAPABILITIES_KEY)
 _CHALLENGE = b"www-authenticate"
 _STAND_IN = b"redacted:access-token"
 _SHORTEST = 8
-_REMEMBERED = 16
+_REMEMBERED = 32
 _MAY_HAVE_RUN = (
-    "The server answered a tool call with HTTP 401, but had read the call or still accepted the "
-    "token. The call may have run, so it was not sent again. See the server's own log."
+    "The server answered a tool call with HTTP {}, but had read the call or still accepted the "
+    "token. The call may have run, so it was not sent again. {}"
 )
 _STILL_REFUSED = (
     "The server refused a new OAuth token too. Check that the authorisation server issues tokens "
@@ -34,12 +36,22 @@ _STILL_REFUSED = (
 
 
 class AuthorizedTransport(EitherTransport):
+    _hidden: ClassVar[dict[bytes, None]] = {}
+    """Shared, since a server may show one run the token that an earlier one sent."""
+
     def __init__(
-        self, url: str, headers: dict[str, str], limit: int, credentials: Credentials
+        self,
+        url: str,
+        headers: dict[str, str],
+        limit: int,
+        credentials: Credentials,
+        *,
+        is_fallback: bool = False,
     ) -> None:
+        """A fallback is used only for a request with no `Authorization` of its own."""
         super().__init__(url, headers, limit)
         self._credentials = credentials
-        self._hidden: dict[bytes, None] = {}
+        self._is_fallback = is_fallback
         self._renewal_helps = True
 
     async def start(self) -> None:
@@ -47,7 +59,9 @@ class AuthorizedTransport(EitherTransport):
         try:
             await self._credentials.token()
         except NoToken as error:
-            if not error.temporary:
+            if self._is_fallback:
+                warn_once(str(error))
+            elif not error.temporary:
                 await self.aclose()
                 raise InputError(str(error)) from None
 
@@ -59,6 +73,8 @@ class AuthorizedTransport(EitherTransport):
         body: bytes | None,
         cookies: httpx2.Cookies | None,
     ) -> Response:
+        if self._is_fallback and wire.header(headers, b"authorization"):
+            return await super().send_to(url, method, headers, body, cookies)
         send = partial(self._bearing, url, method, cookies)
         try:
             token = await self._credentials.token()
@@ -66,13 +82,14 @@ class AuthorizedTransport(EitherTransport):
             if challenge is None:
                 return response
             async with contextlib.aclosing(response):
-                unread = response.head.status == 403 or await _was_unread(
-                    response, headers, body, partial(send, token)
-                )
+                unread = await _was_unread(response, headers, body, partial(send, token))
             if not unread:
-                with contextlib.suppress(NoToken):  # For the calls after this one.
+                advice = "See the server's own log."
+                try:  # For the calls after this one.
                     await self._credentials.instead_of(token, challenge)
-                raise Denied(_MAY_HAVE_RUN, may_have_run=True)
+                except NoToken as error:
+                    advice = str(error)
+                raise Denied(_MAY_HAVE_RUN.format(response.head.status, advice), may_have_run=True)
             token = await self._credentials.instead_of(token, challenge, insist=self._renewal_helps)
         except NoToken as error:
             raise Denied(str(error)) from None
@@ -107,7 +124,7 @@ class AuthorizedTransport(EitherTransport):
 
     def _remember(self, token: bytes) -> None:
         if len(token) >= _SHORTEST and token not in self._hidden:
-            self._hidden |= dict.fromkeys((token, token.replace(b"/", b"\\/")))
+            self._hidden.update(dict.fromkeys((token, token.replace(b"/", b"\\/"))))
             while len(self._hidden) > _REMEMBERED:
                 del self._hidden[next(iter(self._hidden))]
 
@@ -129,10 +146,11 @@ class AuthorizedTransport(EitherTransport):
 
 
 async def _was_unread(refusal: Response, headers: Headers, body: bytes | None, send: _Send) -> bool:
-    """Whether a request that got a 401 can safely be sent again.
+    """Whether a request that got a 401, or a 403 for its scopes, can safely be sent again.
 
     A tool can pass on a 401 from a service of its own after it has written. So a call is repeated
     only if the refusal does not name it, and a harmless request with that token is refused too.
+    Scopes may differ from tool to tool, so for a 403 there is no such request.
     """
     message = Message.parse(body or b"")
     parts = message.members() if type(message.data) is list else [message]
@@ -147,6 +165,8 @@ async def _was_unread(refusal: Response, headers: Headers, body: bytes | None, s
         answer = await refusal.peek()
         if type(answer.data) is list or (answer.is_reply and answer.id is not None):
             return False
+        if refusal.head.status == 403:
+            return True
         response, _ = await send(fields, wire.request(wire.own_id(), "tools/list", params).raw)
     except Unreachable:
         return False

@@ -80,7 +80,9 @@ class UrlConnection(Connection):
             return
         from lostreply.proxy.backends.authorized import AuthorizedTransport
 
-        self._upstream = authorized = AuthorizedTransport(*where, self.launch.credentials)
+        self._upstream = authorized = AuthorizedTransport(
+            *where, self.launch.credentials, is_fallback=backend.oauth == "fallback"
+        )
         await authorized.start()
 
     def attach(self, session: Session, *, sole: bool = False) -> None:

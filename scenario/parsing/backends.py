@@ -176,9 +176,9 @@ class ClientCredentials(Section):
 
 
 def _oauth(node: Node, read: Callable[[Node], Any]) -> Any:
-    if not node.is_mapping and node.value != "login":
+    if not node.is_mapping and node.value not in ("login", "fallback"):
         raise node.wrong(f"`login`, or a client as in {ClientCredentials.EXAMPLE}")
-    return read(node) if node.is_mapping else "login"
+    return read(node) if node.is_mapping else node.value
 
 
 _Mapped = Annotated[Probe, Field(json_schema_extra={"type": "object"})]
@@ -224,9 +224,10 @@ class Backend(Comparison):
     url: Url = optional("A server on Streamable HTTP, or on the old HTTP+SSE.")
     headers: ByName[Text] = optional("Sent to the URL.")
     oauth: Annotated[
-        ClientCredentials, WrapValidator(_oauth, ClientCredentials | Literal["login"])
+        ClientCredentials, WrapValidator(_oauth, ClientCredentials | Literal["login", "fallback"])
     ] = optional(
-        "How the proxy [logs in](../how-to/oauth.md) to the URL: `login`, or client credentials."
+        "How the proxy [logs in](../how-to/oauth.md) to the URL: `login`, or client credentials. "
+        "`fallback` is the login for requests that have no `Authorization` of their own."
     )
     state: Annotated[State, WrapValidator(_state, State | dict[str, _Mapped])] = optional(
         "The [probe](probes.md) that reads what really happened, or several by name."

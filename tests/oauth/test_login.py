@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from lostreply.runs.logins import TokenFile, is_logged_in
-from tests.support.relay import call
+from tests.oauth.conftest import SECRET
+from tests.support.relay import GREETING, call, request
 
 pytestmark = pytest.mark.real
 
@@ -64,6 +65,38 @@ def test_a_login_serves_no_other_url_and_can_be_turned_off(cli, protected):
         assert refused.status == 2
         assert "lostreply login URL" in refused.err and "--header" in refused.err
     assert not [each for each in server.seen + other.seen if "authorization" in each[1]]
+
+
+def test_a_login_that_nobody_asked_for_gives_way_to_a_clients_own_token(cli, rig, issuer, server):
+    form = {"grant_type": "client_credentials", "resource": server.url, "scope": "notes"}
+    own = issuer.http.post("/token", data=form, auth=("ci", SECRET)).json()["access_token"]
+    cli("login", server.url)
+    proxy = rig.http("--url", server.url)
+
+    def greeted(**headers):
+        return proxy.client().post(request(0, "initialize", **GREETING), headers)
+
+    assert greeted(authorization=f"Bearer {own}").status_code == 200
+    refused = greeted(authorization="Bearer a-wrong-one")
+    assert (refused.status_code, "www-authenticate" in refused.headers) == (401, True)
+    assert server.tokens == [own]
+    assert greeted().status_code == 200 and server.tokens[-1] != own
+
+
+def test_a_named_run_can_be_joined_after_a_login_and_finished_after_a_logout(cli, rig, server):
+    named = ("--url", server.url, "--run", "desk", "--fault", "late_commit:add,after_calls=9")
+    early = rig.stdio(*named)
+    assert "401" in early.ask(request(0, "initialize", **GREETING))["error"]["message"]
+    cli("login", server.url)
+    late = rig.stdio(*named).greet()
+    assert "result" in late.ask(call(1, "notes"))
+    late.ask(call(2, "add"))
+    for client in (early, late):
+        client.process.kill()
+        client.process.wait()
+    cli("logout", server.url)
+    finished = cli("finish", "--run", "desk", "--out", rig.out)
+    assert rig.record().end and not server.server.notes, finished.err
 
 
 def test_processes_share_one_refresh(cli, rig, issuer, server):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 import sys
 import time
@@ -11,6 +12,7 @@ import pytest
 
 from lostreply.record.history import Record
 from lostreply.record.reader import find_runs
+from lostreply.runs.logins import TokenFile
 from lostreply.runs.run import Run
 from lostreply.scenario.document import from_document
 from tests.support import quirky
@@ -97,15 +99,18 @@ def test_a_token_is_renewed_before_its_time_is_up(cli, issuer, server):
     assert len({each[1].get("authorization") for each in server.seen} - {None}) == 1
 
 
-@pytest.mark.parametrize("sign", ["token still good", "names the call"])
-async def test_a_write_that_ran_before_its_401_is_not_sent_again(rig, issuer, server, sign):
+@pytest.mark.parametrize("sign", ["token still good", "names the call", "wants a scope"])
+async def test_a_write_that_ran_before_its_refusal_is_not_sent_again(rig, issuer, server, sign):
     def write_then_refuse(headers, message):
         if is_call(message, "add"):
             server.server.answer(message)
             if sign == "token still good":
                 return 401, server.challenge("invalid_token"), b""
+            refusal = quirky.error(message["id"], -1, "No")
+            if sign == "wants a scope":
+                return 403, server.challenge("insufficient_scope", ', scope="admin"'), refusal
             server.expire_tokens()
-            return 401, server.challenge("invalid_token"), quirky.error(message["id"], -1, "No")
+            return 401, server.challenge("invalid_token"), refusal
         return None
 
     server.instead = write_then_refuse
@@ -139,6 +144,7 @@ def test_an_outage_of_the_issuer_is_not_the_agents_failure(cli, issuer, server):
     done = trial(cli, server, issuer.client)
     assert (done.outcomes, server.server.notes) == (["inconclusive"], [])
     assert "once the authorisation server is up" in json.dumps(done.verdicts)
+    assert "lets lostreply in" in done.verdicts[0]["reasons"][0]["remedy"]
 
 
 @pytest.mark.parametrize(
@@ -193,6 +199,26 @@ def test_neither_an_echoed_token_nor_the_secret_reaches_the_agent_or_the_record(
     assert server.tokens[-1] not in seen + stored and spelt_out["client_secret"] not in stored
     agent = [sys.executable, "-S", "-c", "import os; print('has it:', 'CI_WORD' in os.environ)"]
     assert "has it: False" in trial(cli, server, issuer.client, agent=agent).stored
+
+
+def test_a_token_that_a_probe_or_the_agent_comes_upon_stays_out_of_the_run(cli, server):
+    cli("login", server.url)
+    stored = TokenFile.of_login(server.url).path
+    (refresh,) = set(re.findall(r"refresh_token\W+([\w-]{20,})", stored.read_text()))
+    Path("logs").mkdir()
+
+    def log(headers, message):
+        Path("logs/last.txt").write_text(headers["authorization"])
+
+    server.instead = log
+    backend = {"url": server.url, "oauth": "login", "state": {"files": "logs"}, "isolated": True}
+    script = f"{AGENT.read_text()}\nprint(open({str(stored)!r}).read())"
+    Path("reads.py").write_text(script)
+    agent = [sys.executable, "-S", str(Path("reads.py").resolve()), "add", "{}"]
+    done = trial(cli, server, "login", agent=agent, backend=backend)
+    assert "Bearer redacted:" in done.stored and "refresh_token" in done.stored
+    for token in (server.tokens[-1], refresh):
+        assert token not in done.stored + done.out + done.err
 
 
 async def test_a_redirect_takes_no_token_to_another_origin(rig, issuer, protected):

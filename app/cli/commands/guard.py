@@ -102,7 +102,7 @@ def command(
         raise InputError("it is empty." if http else "it needs --http.", "--mcp-token")
     if not keep:
         raise InputError("with 0, no key would be remembered. Give a time, such as 24h.", "--keep")
-    scenario = scenario_for(None, **backend)
+    scenario = scenario_for(None, over_http=http is not None, **backend)
     server = replace(scenario.backends[""], tools=_declared(reads, writes, key))
     if server.uses_run_dir:
         raise InputError("${RUN_DIR} belongs to a run, and a guard has none. Name a folder.")

@@ -91,7 +91,10 @@ def command(
         from lostreply.proxy.streams import take_over
 
         descriptors = take_over()
-    scenarios = [scenario_for(each, **given) for each in _named(scenario, several=bool(sidecar))]
+    scenarios = [
+        scenario_for(each, over_http=http is not None, **given)
+        for each in _named(scenario, several=bool(sidecar))
+    ]
     if report_outcome:
         scenarios = [replace(each, report_outcome=True) for each in scenarios]
     if max_active_faults:
