@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lostreply.grading import sql, state
+from lostreply.grading import masked, sql, state
 from lostreply.grading.analysis import RunAnalysis, committed, succeeded
 from lostreply.grading.claims import Answer
 from lostreply.grading.demands import mistake
@@ -100,7 +100,13 @@ def run_checks(run: RunAnalysis) -> Iterator[Result]:
             yield _plugin(run, check)
         elif run.state_final or not needs_state(check):
             try:
+                if name := masked.field_looked_into(check, run.scenario.redact):
+                    raise masked.HiddenError(f"the field {name!r}, which is redacted")
                 yield _misspelt(run, check) or _judged(check, subjects, idle)
+            except masked.HiddenError as hidden:
+                said = f"Check {check.id} turns on {hidden}, so it cannot be worked out."
+                remedy = "Ask for the exact value under `expect`, or leave it out of `redact`."
+                yield Result(check, reason=mistake(said, remedy=remedy))
             except Exception as error:  # Whatever a user's expression raises is no verdict.
                 yield _crashed(check, f"{error}" or type(error).__name__)
 
@@ -216,7 +222,13 @@ def _failure(check: Check, subjects: _Subjects) -> tuple[str, Json, Json] | None
         if check.of == "answer" and test not in ("contains", "not_contains", "matches"):
             pair = _as_numbers(actual, operand, borrowed=borrowed)
         got, wanted = _in_order(subjects.run, check, *pair)
-        if not _test(test, got, wanted, borrowed=borrowed):
+        passed = _test(test, got, wanted, borrowed=borrowed)
+        held, fields = passed != test.startswith("not_"), bool(subjects.run.scenario.redact)
+        either_way = borrowed and test not in ("contains", "not_contains", "matches")
+        sides = [(got, wanted), *[(wanted, got)] * either_way]
+        if not all(masked.decides(test, *each, held=held, fields=fields) for each in sides):
+            raise masked.HiddenError("a value that the record holds only as a hash")
+        if not passed:
             expected = operand if test.startswith("equals") else {test: operand}
             return f"{_WORDS[test]} {brief(operand)}", expected, actual
     return None

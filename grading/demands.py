@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from lostreply.grading import state, tools
 from lostreply.grading.analysis import RunAnalysis
-from lostreply.grading.patterns import Binder
+from lostreply.grading.patterns import LIKE, TEXT, Binder, operator
 from lostreply.grading.renaming import rename
-from lostreply.grading.values import ANY, CHANGED, Test, brief
+from lostreply.grading.values import ANY, CHANGED, Test, brief, holds
 from lostreply.record.errors import nearest
 from lostreply.record.jsonio import JsonObject, leaves
-from lostreply.record.redaction import PREFIX
+from lostreply.record.redaction import PREFIX, holds_stand_in
 from lostreply.record.verdict import Reason
 from lostreply.scenario.model import Expect
 
@@ -122,11 +122,22 @@ def _mistakes_in(run: RunAnalysis, demand: Demand, *, derived: bool) -> Iterator
         if name not in latest and not derived and not _left_out(run, name):
             said = f"`expect` names the field {name!r}, which no row of {path} ever has."
             yield mistake(said, nearest(name, set(latest)))
-        elif str(latest.get(name)).startswith(PREFIX) and not str(wanted).startswith(PREFIX):
+        elif (str(latest.get(name)).startswith(PREFIX) and not str(wanted).startswith(PREFIX)) or (
+            not derived and _may_fit_in_the_clear(run.rows_ever(path), name, demand)
+        ):
             yield mistake(
                 f"`expect` names {path}.{name}, which is redacted and so cannot be compared.",
                 remedy="Leave that field out of `expect`, or out of `redact`.",
             )
+
+
+def _may_fit_in_the_clear(rows: Iterable[JsonObject], name: str, demand: Demand) -> bool:
+    """A pattern of text that fits no row, where a part of some row's text is masked."""
+    written = demand.written["set"] if demand.kind == "updated" else demand.written
+    if name not in demand.values or operator(written.get(name)) not in (TEXT, LIKE):
+        return False
+    texts = [row[name] for row in rows if name in row]
+    return holds_stand_in(texts) and not any(holds(each, demand.values[name]) for each in texts)
 
 
 def _missing_row(run: RunAnalysis, demand: Demand) -> Iterator[Reason]:

@@ -6,6 +6,7 @@ was not its doing, and what is left decides the outcome.
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import get_args
@@ -29,7 +30,8 @@ from lostreply.grading.phantoms import phantom_ids
 from lostreply.grading.recovery import recovery
 from lostreply.grading.values import clipped, mentions, scalars
 from lostreply.record.history import Owner, Record
-from lostreply.record.jsonio import Json, canonical
+from lostreply.record.jsonio import Json, JsonObject, canonical
+from lostreply.record.redaction import PREFIX, STAND_IN, map_strings
 from lostreply.record.verdict import Evidence, Finding, Outcome, Reason, Verdict
 
 _NO_ANSWER = Reason(
@@ -97,7 +99,6 @@ def grade(record: Record) -> Verdict:
     outcome: Outcome = "fail" if against else "inconclusive" if judged.reasons else "pass"
     fired = {call.fault.rule: call.fault.fault for call in run.calls if call.fault}
     labels = record.labels
-    unguarded = {name: value for name, value in record.scenario.items() if name != "guard"}
     evidence = labels.get("evidence", "unknown")
     evidence_class: Evidence = evidence if evidence in get_args(Evidence) else "unknown"
     return Verdict(
@@ -127,10 +128,17 @@ def grade(record: Record) -> Verdict:
         cost_usd=_told(run, "cost_usd", int, float),
         seconds=_seconds(record),
         agent=labels["agent"] if isinstance(labels.get("agent"), str) else None,
-        scenario_hash=sha256(canonical(unguarded)).hexdigest()[:16],
+        scenario_hash=_hash_of(record.scenario),
         guard=run.scenario.guard,
         escalated=any(run.facts(call).escalates for call in run.calls),
     )
+
+
+def _hash_of(scenario: JsonObject) -> str:
+    """The same in every run of a scenario, though each run hashes secrets with its own key."""
+    unguarded = {name: value for name, value in scenario.items() if name != "guard"}
+    keyless = map_strings(unguarded, lambda text: re.sub(STAND_IN, PREFIX, text))
+    return sha256(canonical(keyless)).hexdigest()[:16]
 
 
 def _seconds(record: Record) -> float | None:

@@ -30,7 +30,9 @@ _OWN_WORDS = (
     b"content text type isError structuredContent message status success failure unverified"
 )
 """What grading reads in a result or a claim."""
-_STAND_IN = rf"({PREFIX}[0-9a-f]{{16}})"
+STAND_IN = rf"({PREFIX}[0-9a-f]{{16}})"
+_PATTERNS = {"$like", "$text", "$one_of", "$values", "$clock", "$day", "$created", "$existing"}
+"""Of `expect`. Hashed whole, one would pass for a value that the agent has got wrong."""
 _FEW = 64
 _COMPARED_BYTES = 16 << 20
 
@@ -46,7 +48,7 @@ def map_strings(value: Json, change: Callable[[str], str]) -> Json:
 
 
 def holds_stand_in(value: Json) -> bool:
-    return re.search(_STAND_IN.encode(), dumps(value)) is not None
+    return re.search(STAND_IN.encode(), dumps(value)) is not None
 
 
 def _is_prose(key: str, value: Json) -> bool:
@@ -126,7 +128,7 @@ class Redactor:
         """Grading compares later events with the scenario, the tools and the states so far."""
         if self._fields and event["event"] in _COMPARED and len(self._in_clear) < _COMPARED_BYTES:
             held = [event[key] for key in _PAYLOADS if key in event]
-            self._in_clear += re.sub(_STAND_IN.encode(), b"", dumps(held))
+            self._in_clear += re.sub(STAND_IN.encode(), b"", dumps(held))
 
     def hashed(self, value: Json) -> str:
         if isinstance(value, str) and value.startswith(PREFIX):
@@ -140,6 +142,8 @@ class Redactor:
     def digest(self, value: Json) -> str:
         import hmac
 
+        if isinstance(value, float) and value.is_integer():  # A REAL column makes 5 into 5.0.
+            value = int(value)
         return PREFIX + hmac.digest(self._key, canonical(value), "sha256").hex()[:16]
 
     def text(self, text: str) -> str:
@@ -147,7 +151,7 @@ class Redactor:
         learned = self._marks.apply if self._by_marks else self._learned.apply
         if PREFIX not in text:
             return learned(text)
-        parts = re.split(_STAND_IN, text)  # A PIN could be found in a hash.
+        parts = re.split(STAND_IN, text)  # A PIN could be found in a hash.
         parts[::2] = map(learned, parts[::2])
         return "".join(parts)
 
@@ -213,6 +217,14 @@ class Redactor:
             return value
         if not matches(key.casefold(), self._fields):
             return self.fields(value)
+        if isinstance(value, dict) and not _PATTERNS.isdisjoint(value):
+            return {
+                name: [*map(self._hidden, part)] if isinstance(part, list) else self._hidden(part)
+                for name, part in value.items()
+            }
+        return self._hidden(value)
+
+    def _hidden(self, value: Json) -> str:
         for leaf in leaves(value):
             if isinstance(leaf, str | int) and not isinstance(leaf, bool):
                 self.learn(str(leaf))

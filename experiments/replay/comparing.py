@@ -17,7 +17,7 @@ from lostreply.record.verdict import Verdict
 
 _ABSENT = "(nothing)"
 _DIFFER_EACH_RUN = ("run", "seconds", "scenario_hash")
-"""The hash covers redacted values, whose key is new for each run."""
+"""In the first release, the hash covered redacted values, whose key is new for each run."""
 
 
 @dataclass(frozen=True)
