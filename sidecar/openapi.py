@@ -162,7 +162,7 @@ def document() -> JsonObject:
     text = "Replace the run's rules. The new ones count calls from now."
     add("PUT /runs/{id}/faults", "setRules", text, Run, f"bad_rule {changing}", Rules | NewRules)
     text = "Switch this run's faults on or off. Its rules keep their place."
-    add("PATCH /runs/{id}/faults", "switchRun", text, Run, f"faults_off {changing}", Switch)
+    add("PATCH /runs/{id}/faults", "switchRun", text, Run, changing, Switch)
     text = "End the run and grade it. Asked again, it gives the same verdict."
     add("POST /runs/{id}/finish", "finishRun", text, Verdict, "unknown_run internal", Finish)
     add("GET /faults", "getSwitch", "Say whether faults may fire.", SwitchState)

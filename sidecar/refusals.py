@@ -13,7 +13,6 @@ STATUS = {
     "method_not_allowed": 405,
     "run_finished": 409,
     "run_open": 409,
-    "faults_off": 409,
     "too_large": 413,
     "too_many_runs": 429,
     "internal": 500,

@@ -14,7 +14,6 @@ from lostreply.runs.run import Run
 from lostreply.sidecar.disk import Disk
 from lostreply.sidecar.gauges import Gauges
 from lostreply.sidecar.home import Home
-from lostreply.sidecar.refusals import Refusal
 
 
 class Switches:
@@ -74,14 +73,12 @@ class Switches:
             self._home.remember_faults(off)
         log("faults_switched", f"all faults are {'off' if off else 'on'}", enabled=not off)
 
-    def switch_run(self, run: Run, *, on: bool) -> None:
-        """One run's switch does not outrank the switch for all."""
-        if on and (trouble := run.status().trouble or self._no_room):
-            raise Refusal("faults_off", f"This run's faults cannot come back. {trouble.message}")
-        if on and self._off:
-            remedy = 'Send {"enabled": true} to PUT /faults first.'
-            raise Refusal("faults_off", f"{self._off.message} {remedy}")
+    def switch_run(self, run: Run, *, on: bool) -> Off | None:
+        """It outranks neither a trouble nor the switch for all. Gives the one that stands."""
         run.open()
-        run.switch_faults(on=on, why=self._off)
+        run.switch_faults(on=on and not self._off, why=self._off)
+        overruled = run.status().trouble or self.why_off()
+        on = on and not overruled
         text = f"the faults of run {run.id} are {'on' if on else 'off'}"
         log("faults_switched", text, enabled=on, run=run.id, scenario=run.scenario.id)
+        return overruled

@@ -27,9 +27,11 @@ def live_view(runs: Runs) -> LiveView:
 
     async def switch(folder: Path, on: bool) -> None:
         try:
-            runs.switch.switch_run((await runs.current(run_in(folder))).run, on=on)
+            served = await runs.current(run_in(folder))
         except Refusal as refusal:
             raise InputError(refusal.message) from None
+        if (overruled := runs.switch.switch_run(served.run, on=on)) and on:
+            raise InputError(f"This run's faults stay off. {overruled.message}")
 
     token = runs.settings.token
     return LiveView(runs.out, finish=finish, can_finish=is_ours, switch_rules=switch, token=token)

@@ -24,8 +24,8 @@ def test_all_give_the_same_reason(serve, cause):
         ports.rules(run, {"faults": ["lost_reply:reserve_*"], "ttl": "1ms"})
     else:
         ports.delete("/faults")
-        refusal = ports.patch(f"/runs/{run}/faults", json={"enabled": True})
-        assert (refusal.status_code, "PUT /faults" in refusal.json()["error"]) == (409, True)
+        overruled = ports.patch(f"/runs/{run}/faults", json={"enabled": True})
+        assert (overruled.status_code, overruled.json()["faults_enabled"]) == (200, False)
     off = eventually(lambda: ports.show(run)["faults_off"])
     assert (off["cause"], ports.show(run)["faults_in_force"]) == (cause, False)
     assert f'runs_faults_off{{cause="{cause}"}} 1.0' in ports.get("/metrics").text
