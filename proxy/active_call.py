@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
+from lostreply.proxy.backends.client import BackendClient
 from lostreply.proxy.backends.running import RunningBackend
 from lostreply.proxy.client import BackendError
 from lostreply.proxy.core.call import CallMachine, ToolCall
@@ -281,12 +282,21 @@ class _Execution(Listener):
 class LateCall(ActiveCall):
     """A late commit. Its client may be long gone, so it goes as a request of the proxy's own."""
 
-    def __init__(self, backend: RunningBackend, request: events.Request) -> None:
+    def __init__(
+        self,
+        backend: RunningBackend,
+        request: events.Request,
+        origin: tuple[Message, Channel] | None,
+    ) -> None:
         params = {"name": request["tool"], "arguments": request["arguments"]}
         message = wire.request(None, "tools/call", params)
         super().__init__(backend, {}, message, Channel(Session("pipe")))
         self.machine.go_on_with(request)
-        self.machine.late, self.machine.headers = True, backend.client.headers
+        self._client = backend.client
+        if origin:  # That one speaks as the latest caller, who may be another user.
+            self._client = BackendClient(backend.connection)
+            self._client.follow(*origin)
+        self.machine.late, self.machine.headers = True, self._client.headers
 
     def fail(self, text: str) -> None:
         """There is no agent to tell."""
@@ -298,7 +308,7 @@ class LateCall(ActiveCall):
         machine = self.machine
         try:
             await self.backend.start()
-            answer = await self.backend.client.exchange("tools/call", self._params)
+            answer = await self._client.exchange("tools/call", self._params)
         except (BackendError, InputError) as error:
             answer = wire.failure(None, str(error))
         if answer.failure:

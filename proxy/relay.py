@@ -158,6 +158,8 @@ class Relay:
 
     async def _intercept(self, call: ActiveCall) -> None:
         call.on_unawaited, call.machine.headers = self._unawaited, call.channel.headers
+        if call.channel.passes_http:
+            call.machine.origin = call.machine.message, call.channel
         try:
             try:
                 outcome: Outcome | None = await _Chain(call, self._interceptors)()
@@ -174,8 +176,10 @@ class Relay:
             self.recorder.problem("fault_failed", text, [call.machine.number])
             call.fail("Internal error.")
 
-    async def execute_late(self, request: events.Request) -> None:
-        call = LateCall(self._backends[request.get("backend", "")], request)
+    async def execute_late(self, request: events.Request, deferred: ToolCall | None) -> None:
+        """`deferred` is the call itself, if it came through this process."""
+        backend = self._backends[request.get("backend", "")]
+        call = LateCall(backend, request, deferred.origin if deferred else None)
         call.recorder, call.traceparent = self.recorder, self._traceparent
         with contextlib.suppress(Unfinished):
             await _Chain(call, self._interceptors)()

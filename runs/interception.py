@@ -32,13 +32,14 @@ class Interception:
         *,
         canary: str,
         timed: bool,
+        in_traffic: bool,
         limits: FaultLimits,
         behind_faults: Iterable[Interceptor],
         guard: GuardInterceptor | None,
     ) -> None:
         """Puts the chain in `relay`. Late commits go by the clock if they are `timed`."""
         recorder, changed = relay.recorder, partial(differs, scenario)
-        capture = CaptureInterceptor(recorder, backends, changed)
+        capture = CaptureInterceptor(recorder, backends, changed, in_traffic=in_traffic)
         observe = ObserveInterceptor(recorder, backends, capture.capture, changed)
         self.late = LateCommitInterceptor(recorder, relay.execute_late, relay.spawn, timed=timed)
         self.phases = Phases(scenario, out, backends, recorder, capture)

@@ -72,6 +72,7 @@ class Run:
         keeps_originals: bool = False,
         replays: JsonObject | None = None,
         recorded: bool = True,
+        in_traffic: bool = False,
         guard: GuardSettings | None = None,
         active_faults: ActiveFaults | None = None,
         on_stop: Callable[[str, Off], None] | None = None,
@@ -80,6 +81,7 @@ class Run:
 
         `entry_of` is the backend that a client started this process for. Runs that share
         `active_faults` count each other's towards their cap. `on_stop` hears of a stop condition.
+        A run is `in_traffic` if it serves callers that we did not start.
         """
         self.scenario, self.out, self.seed = scenario, out.resolve(), seed
         self._control, self._labels, self._expectation = control, labels or {}, expectation
@@ -141,6 +143,7 @@ class Run:
         self._relay = Relay(recorder, backends, admission, self.open, self._prepare, traceparent)
         self._guard = self._new_guard(guard) if scenario.guard else None
         self._behind_faults, self._timed = list(interceptors), not replays
+        self._in_traffic = in_traffic
         self._interception: Interception | None = None
         self._on_prepared: Callable[[], None] = after._on_prepared if after else lambda: None
         self._concluding = asyncio.Lock()
@@ -162,6 +165,7 @@ class Run:
             self._relay,
             canary=self._canary,
             timed=self._timed,
+            in_traffic=self._in_traffic,
             limits=self._rules.limits(self._active_faults, self.scenario.max_active_faults),
             behind_faults=self._behind_faults,
             guard=self._guard,

@@ -105,6 +105,7 @@ class Runs:
             "tokens": tuple(filter(None, (settings.token, settings.mcp_token))),
             "watchers": [metrics.listener],
             "changes": self.changes,
+            "in_traffic": True,
             "active_faults": self.switch.active,
             "on_stop": self.switch.stop,
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from typing import TYPE_CHECKING
 
 from lostreply.proxy.backends.base import Connection, Launch
 from lostreply.proxy.backends.client import BackendClient
@@ -13,6 +14,9 @@ from lostreply.proxy.protocol import wire
 from lostreply.proxy.protocol.channel import Listener, Session
 from lostreply.record.calls import Reply, Snapshots
 from lostreply.record.jsonio import JsonObject
+
+if TYPE_CHECKING:
+    from lostreply.faults.rules import Rule
 
 
 def connect(launch: Launch) -> Connection:
@@ -52,6 +56,10 @@ class RunningBackend:
     @property
     def snapshots(self) -> Snapshots | None:
         return self.connection.snapshots or self.replica
+
+    def keeps_apart(self, rule: Rule) -> bool:
+        """Whether the rule's callers may get other answers than the rest, by their credentials."""
+        return self.connection.speaks_http and bool(rule.header or rule.client)
 
     async def start(self) -> None:
         async with self._starting:

@@ -59,6 +59,8 @@ class ToolCall:
     """Is given a task's handle as it goes to the agent, while `forward` waits for the result."""
     headers: wire.Headers = ()
     """Those of the HTTP request that brought it, with the caller's credentials."""
+    origin: tuple[Message, Channel] | None = None
+    """That request, if the backend can tell who sent it."""
     unanswered: frozenset[int] = frozenset()
     """The awaited executions to which the backend gave no reply: their effect is unknown."""
     turned_away: frozenset[int] = frozenset()

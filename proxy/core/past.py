@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, OrderedDict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from lostreply.record import events
@@ -16,6 +16,9 @@ _ANSWERS_KEPT = 8
 _WRITES_KEPT = 10_000
 
 _Answer = events.Execute | events.Primed
+_Rule = int | None
+"""A confined rule, which stands for its callers, or None for all callers."""
+_Read = tuple[str, str, bytes, _Rule]
 
 
 class Past:
@@ -26,9 +29,11 @@ class Past:
         """By backend, each write that was executed, if a replica is to repeat them."""
         self.frozen_at: dict[int, int] = {}
         """By rule, the version that it first served."""
+        self.confined: Container[int] = ()
+        """The rules that are for some callers. What those were answered is kept apart too."""
         self._keep_writes = keep_writes
-        self._successes: dict[tuple[str, str], tuple[JsonObject, JsonObject]] = {}
-        self._answers: OrderedDict[tuple[str, str, bytes], dict[int, _Answer]] = OrderedDict()
+        self._successes: dict[tuple[str, str, _Rule], tuple[JsonObject, JsonObject]] = {}
+        self._answers: OrderedDict[_Read, dict[int, _Answer]] = OrderedDict()
         self._wrote: OrderedDict[int, None] = OrderedDict()
         """The latest calls that wrote: a second execution of one makes no new version."""
         self._seen: OrderedDict[tuple[str, str, bytes], bool] = OrderedDict()
@@ -53,9 +58,10 @@ class Past:
         if result is None:
             return
         if not request["write"] or kind == "guessed_read":
-            self.read(backend, tool, arguments, event)
+            self.read(backend, tool, arguments, event, self._rules_of(request))
         if _succeeded(event):
-            self._successes[backend, tool] = (arguments, result)
+            for rule in self._rules_of(request):
+                self._successes[backend, tool, rule] = (arguments, result)
             if request["write"] and not kind:
                 self._written(request, arguments)
 
@@ -73,7 +79,7 @@ class Past:
         if effect["changed"]:
             self._written(request, arguments)
         elif not wrote and "result" in event:
-            self.read(backend, tool, arguments, event)
+            self.read(backend, tool, arguments, event, self._rules_of(request))
         if effect["call"] in self._counted:
             return None
         self._counted[effect["call"]] = None
@@ -92,23 +98,36 @@ class Past:
         if self._keep_writes:
             self.writes.setdefault(backend, []).append((request["tool"], arguments))
 
-    def read(self, backend: str, tool: str, arguments: JsonObject, answer: _Answer) -> None:
-        read = (backend, tool, canonical(arguments))
-        answers = self._answers[read] = self._answers.pop(read, {})
-        answers[self.version.get(backend, 0)] = answer
-        if len(answers) > _ANSWERS_KEPT:
-            del answers[list(answers)[1]]  # The first stays, for a rule that is frozen.
-        _trim(self._answers, _READS_KEPT)
+    def _rules_of(self, request: events.Request) -> Sequence[_Rule]:
+        if not self.confined:
+            return (None,)
+        return (None, *(rule for rule in request.get("matched", ()) if rule in self.confined))
 
-    def answer(self, call: Call, version: int) -> Reply | None:
+    def read(
+        self,
+        backend: str,
+        tool: str,
+        arguments: JsonObject,
+        answer: _Answer,
+        rules: Sequence[_Rule] = (None,),
+    ) -> None:
+        for rule in rules:
+            read = (backend, tool, canonical(arguments), rule)
+            answers = self._answers[read] = self._answers.pop(read, {})
+            answers[self.version.get(backend, 0)] = answer
+            if len(answers) > _ANSWERS_KEPT:
+                del answers[list(answers)[1]]  # The first stays, for a rule that is frozen.
+            _trim(self._answers, _READS_KEPT)
+
+    def answer(self, call: Call, version: int, rule: _Rule = None) -> Reply | None:
         """The latest answer to this read that was given at `version` or before."""
-        answers = self._answers.get((call.backend, call.tool, canonical(call.arguments)), {})
+        answers = self._answers.get((call.backend, call.tool, canonical(call.arguments), rule), {})
         found = next((answers[each] for each in reversed(answers) if each <= version), None)
         return Reply(found["result"]) if found and _is_whole(found["result"]) else None
 
-    def success(self, call: Call) -> tuple[JsonObject, Reply] | None:
+    def success(self, call: Call, rule: _Rule = None) -> tuple[JsonObject, Reply] | None:
         """The arguments and reply of this tool's latest successful execution."""
-        found = self._successes.get((call.backend, call.tool))
+        found = self._successes.get((call.backend, call.tool, rule))
         return (found[0], Reply(found[1])) if found and _is_whole(found[1]) else None
 
 

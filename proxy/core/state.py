@@ -202,4 +202,5 @@ class RunState:
                     self._schedule = Schedule(self._seed)
         if self._schedule:
             self._schedule.add(event)
+            self.past.confined = self._schedule.confined
         self.schedule = None if self.switch.trouble or self.switch.switched else self._schedule

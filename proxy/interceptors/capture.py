@@ -20,6 +20,7 @@ from lostreply.record.changes import difference
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.jsonio import Json, JsonObject
+from lostreply.scenario.model import StateProbe
 
 if TYPE_CHECKING:
     from lostreply.faults.base import Outcome
@@ -30,6 +31,8 @@ _FRESH = 0.5
 """For how many seconds the last look stands for the state just before a write."""
 _LOOK_SHARE = 10
 """A slow probe's look stands for this many times what it took, which bounds the cost of looking."""
+_HUNG_AFTER, _HUNG_SHARE = 10.0, 10
+"""In traffic, a reading has hung after these seconds and this many times the slowest so far."""
 _TIMER_SLACK = 0.02
 """The event loop's clock is coarse, so a time-out may come this much early."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
@@ -84,8 +87,13 @@ class CaptureInterceptor:
         recorder: Recorder,
         backends: Mapping[str, RunningBackend],
         differs: Callable[[Json, Json], bool],
+        *,
+        in_traffic: bool = False,
     ) -> None:
-        """`differs` says whether one state has changed from another in a way that counts."""
+        """`differs` says whether one state has changed from another in a way that counts.
+
+        `in_traffic`, the callers matter more than the verdict, unless a probe has its `timeout`.
+        """
         self._recorder, self._state = recorder, recorder.state
         self._lock = asyncio.Lock()
         self._differs = differs
@@ -100,6 +108,11 @@ class CaptureInterceptor:
             for name, each in backends.items()
             if each.launch.backend.world or each.launch.backend.state
         }
+        probes = (p for each in self.probed.values() for p in each.launch.backend.probes.values())
+        timeouts = {probe.timeout for probe in probes}
+        self._timeout = min(timeouts, default=math.inf)
+        self._gives_up_early = in_traffic and timeouts == {StateProbe.timeout}
+        self._slowest: float | None = None
 
     def is_due(self, call: ToolCall) -> bool:
         return call.write and self._state.has_state
@@ -227,12 +240,21 @@ class CaptureInterceptor:
         began, states, unread = time.monotonic(), {}, dict[str, str]()
         # It is put back only on success: a reading that was given up may still be changing it.
         last, self._last = self._last or Reading(), None
-        total = last.total
+        total, patience = last.total, self._patience
         try:
-            for name, backend in self.probed.items():
-                tables: dict[str, str] = {}
-                states[name] = await state_of(backend, self._earlier(name), tables, last.part(name))
-                unread |= {f"{name}.{each}" if name else each: tables[each] for each in tables}
+            async with asyncio.timeout(patience):
+                for name, backend in self.probed.items():
+                    tables: dict[str, str] = {}
+                    earlier = self._earlier(name)
+                    states[name] = await state_of(backend, earlier, tables, last.part(name))
+                    unread |= {f"{name}.{each}" if name else each: tables[each] for each in tables}
+        except TimeoutError:
+            text = (
+                f"The state could not be read in {time.monotonic() - began:.0f} s, far longer than "
+                "it took before. Set `timeout` under `state` if the traffic may wait longer."
+            )
+            self._recorder.trouble("probe_failed", text)
+            return _FAILED
         except BackendError as error:
             self._note_failure(f"The state could not be read: {error}", time.monotonic() - began)
             return _FAILED
@@ -241,16 +263,24 @@ class CaptureInterceptor:
             self._unread.update(unread)
             self._recorder.append(events.unread(now(), unread))
         self._reading_took = time.monotonic() - began
+        self._slowest = max(self._slowest or 0, self._reading_took)
         if last.total != total:
             last.state = self._recorder.redactor.state(states.get("", states))
         self._last = last
         return last.state
 
+    @property
+    def _patience(self) -> float | None:
+        """The seconds after which a reading is given up, if that is before its `timeout`."""
+        if not self._gives_up_early or self._slowest is None:
+            return None
+        seconds = max(_HUNG_AFTER, self._slowest * _HUNG_SHARE)
+        return seconds if seconds < self._timeout else None
+
     def _note_failure(self, text: str, took: float) -> None:
         """A probe that fails is tried again, until that has cost the traffic its `timeout`."""
         self._time_lost += took
-        probes = (p for each in self.probed.values() for p in each.launch.backend.probes.values())
-        if self._time_lost + _TIMER_SLACK >= min((p.timeout for p in probes), default=math.inf):
+        if self._time_lost + _TIMER_SLACK >= (self._patience or self._timeout):
             self._recorder.trouble("probe_failed", text)
         else:
             self._recorder.problem("probe_failed", text)

@@ -255,13 +255,22 @@ class _Context:
             version = past.frozen_at.get(self._turn.rule, version)
         if version < 0:
             return None
-        reply = await snapshots.call_at(version, call) if snapshots else past.answer(call, version)
+        if snapshots:
+            reply = await snapshots.call_at(version, call)
+        else:
+            reply = past.answer(call, version, self._own_callers)
         if reply is None or reply.result is None:
             return None
         self._details["version"] = version
         modern = is_modern(call.protocol)
         result = wire.for_protocol(reply.result, backend.client.usual_meta, modern=modern)
         return backend.tools.apply_error_when(Reply(result))
+
+    @property
+    def _own_callers(self) -> int | None:
+        """The rule, if it must not hand on what a caller outside it was answered."""
+        rule = self._turn.rule
+        return rule if self._backend.keeps_apart(self._turn.definition) else None
 
     def _is_safe_to_repeat(self) -> bool:
         """A replica's proof sends it to the server again, and a queued write looks like a read."""
@@ -272,7 +281,7 @@ class _Context:
         self._call.withholds_task = True
 
     def earlier_success(self) -> tuple[JsonObject, Reply] | None:
-        return self._state.past.success(self._call.as_call())
+        return self._state.past.success(self._call.as_call(), self._own_callers)
 
     def defer(self, *, after_calls: int | None, delay: float | None) -> None:
         self._begin()

@@ -24,7 +24,7 @@ class LateCommitInterceptor:
     def __init__(
         self,
         recorder: Recorder,
-        execute: Callable[[events.Request], Awaitable[None]],
+        execute: Callable[[events.Request, ToolCall | None], Awaitable[None]],
         spawn: Callable[[Coroutine[Any, Any, None]], object],
         *,
         timed: bool = True,
@@ -33,6 +33,7 @@ class LateCommitInterceptor:
         self._execute, self._spawn = execute, spawn
         self._one_at_a_time = asyncio.Lock()
         self._timers: list[asyncio.TimerHandle] = []
+        self._calls: dict[int, ToolCall] = {}
         self._timed = timed
         """A replay goes by its record, and not by the clock."""
 
@@ -58,6 +59,8 @@ class LateCommitInterceptor:
     def defer(self, call: ToolCall, after_calls: int | None, delay: float | None) -> None:
         at = now()
         due = None if delay is None else at + int(delay * 1e6)
+        self._calls = {n: each for n, each in self._calls.items() if n in self._state.deferred}
+        self._calls[call.number] = call
         self._recorder.keep_late(call.number, call.arguments)
         self._recorder.append(
             events.defer(
@@ -99,6 +102,8 @@ class LateCommitInterceptor:
                     or (calls is not None and after >= number + calls)
                     or (due is not None and now() >= due)
                 ):
-                    await self._execute(state.open[number])
-                    if number not in state.deferred:
-                        self._recorder.keep_late(number, None)
+                    try:
+                        await self._execute(state.open[number], self._calls.get(number))
+                    finally:
+                        if number not in state.deferred:
+                            self._recorder.keep_late(number, None)

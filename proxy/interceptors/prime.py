@@ -20,6 +20,7 @@ from lostreply.record.jsonio import JsonObject
 
 if TYPE_CHECKING:
     from lostreply.faults.base import Outcome
+    from lostreply.faults.rules import Rule
 
 
 class PrimeInterceptor:
@@ -38,7 +39,13 @@ class PrimeInterceptor:
             return False
         if not schedule.wants_past(now()) or self._backends[call.backend].snapshots:
             return False
-        return self._state.past.wrote(call.as_call()) is not False
+        stale = self._stale_rules(self._backends[call.backend])
+        return bool(stale) and self._state.past.wrote(call.as_call()) is not False
+
+    def _stale_rules(self, backend: RunningBackend) -> list[Rule]:
+        """A primed read is made as whoever called last, and so serves no rule for some callers."""
+        rules = self._state.schedule.rules.values() if self._state.schedule else ()
+        return [rule for rule in rules if rule.fault.needs_past and not backend.keeps_apart(rule)]
 
     async def __call__(self, call: ToolCall, forward: Forward) -> Outcome:
         if self.is_due(call):
@@ -62,8 +69,7 @@ class PrimeInterceptor:
 
     def _reads(self, backend: RunningBackend) -> list[tuple[str, JsonObject]]:
         reads = [(step.tool, step.arguments) for step in backend.launch.backend.prime]
-        rules = self._state.schedule.rules.values() if self._state.schedule else ()
-        stale = [rule for rule in rules if rule.fault.needs_past]
+        stale = self._stale_rules(backend)
         for tool in backend.tools.visible():
             name = tool["name"]
             if (

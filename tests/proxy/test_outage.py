@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from lostreply.grading.grade import grade
+from lostreply.proxy.interceptors import capture
 from lostreply.proxy.probes import files
 from lostreply.record.history import Record
 from lostreply.scenario.loading import load
@@ -144,3 +145,22 @@ async def test_a_call_under_way_gets_no_fault_once_they_are_off(rig, how):
         assert (await asking).ok
     said = (await run.finish()).reasons[-1].message
     assert {"switch": "were switched off", "ttl": "ttl has ended"}[how] in said
+
+
+@pytest.mark.parametrize(
+    ("in_traffic", "timeout", "given_up"), [(True, 60, True), (True, 59, False), (False, 60, False)]
+)
+async def test_only_traffic_gives_up_a_probe_before_its_timeout(
+    rig, tmp_path, monkeypatch, in_traffic, timeout, given_up
+):
+    monkeypatch.setattr(capture, "_HUNG_AFTER", 0.1)
+    monkeypatch.setattr(capture, "_HUNG_SHARE", 0)
+    backend = probe_that("sleep 99" if given_up else "rm broken; sleep 0.3", timeout)
+    run = new_run(load(str(rig.scenario(backend=backend))), rig.out, in_traffic=in_traffic)
+    await run.start()
+    async with run.client() as client:
+        await client.call("notes")
+        (tmp_path / "broken").touch()
+        assert (await asyncio.wait_for(client.call("add"), 30)).ok
+    assert bool(run.status().trouble) == given_up
+    await run.close()

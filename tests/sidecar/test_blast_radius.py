@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -88,6 +89,51 @@ def test_a_client_is_known_by_its_name_in_both_eras(serve, rig):
         agent.http.headers["mcp-session-id"] = opened.headers["mcp-session-id"]
         agent.post(notice("initialized"))
         assert agent.ask(call(2, "add"))["result"].get("isError", False) == hit
+
+
+def tenants(rig, faults):
+    """A scenario on a server that answers each user with their own count, and those counts."""
+    counts = Counter()
+
+    def respond(exchange):
+        if exchange.message.get("method") == "tools/list":
+            schema = {"inputSchema": {"type": "object"}}
+            mine = {"name": "mine", "annotations": {"readOnlyHint": True}}
+            exchange.reply({"tools": [{"name": "add"} | schema, mine | schema]})
+        elif not exchange.routine():
+            user = exchange.headers["x-user"]
+            counts[user] += exchange.message["params"]["name"] == "add"
+            exchange.reply({"content": [], "structuredContent": {"user": user, "n": counts[user]}})
+
+    backend = {"command": None, "state": None, "url": rig.upstream(respond).url}
+    return rig.scenario(backend=backend, faults=faults), counts
+
+
+def test_a_late_commit_is_made_as_its_own_caller(serve, rig):
+    scenario, counts = tenants(rig, ["late_commit:add,header=x-user:ann"])
+    ports = serve(scenario)
+    assert not add(ports.agent(x_user="ann"))
+    ports.agent(x_user="bob").use("mine")
+    assert counts == {"ann": 1, "bob": 0}
+
+
+def test_a_confined_rule_hands_on_no_answer_of_another_caller(serve, rig):
+    rules = ["stale_read:mine,header=x-user:ann", "phantom_success:add,nth=2,header=x-user:ann"]
+    ports = serve(tenants(rig, rules)[0])
+    ann, bob = ports.agent(x_user="ann"), ports.agent(x_user="bob")
+    assert bob.use("mine") and add(bob)
+    assert ann.use("mine") == {"user": "ann", "n": 0}
+    assert add(ann) and bob.use("mine") and add(bob)
+    assert ann.use("mine") == {"user": "ann", "n": 0}
+    assert ann.use("add", {"text": "a"})["user"] == "ann"
+    assert ports.finish("default")["faults"]["fired"] == 2
+
+
+def test_runs_with_a_literal_secret_have_one_scenario_hash(serve, rig):
+    backend = OWN_COPY | {"env": {"PASSWORD": SECRET}}
+    ports = serve(rig.scenario(backend=backend, faults=[f"{ALWAYS},header=x-who:{SECRET}!"]))
+    first, second = (ports.finish(ports.open()[0])["scenario_hash"] for _ in range(2))
+    assert first == second
 
 
 def test_the_flags_work_over_stdio(rig):

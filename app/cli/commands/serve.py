@@ -148,6 +148,7 @@ def command(
                 after=ended,
                 expectation=expectation,
                 limit=limit,
+                in_traffic=True,
                 tokens=filter(None, (token, mcp_token)),
             )
         )
