@@ -28,6 +28,7 @@ from lostreply.scenario.parsing.values import (
     Object,
     Text,
     Url,
+    Words,
     jmespath,
 )
 from lostreply.worlds.registry import WORLDS
@@ -41,7 +42,7 @@ class Tables(Section):
     """The keys that say what to read from a database. They may stand beside `sql` or under it."""
 
     tables: Names = optional("The tables to read. By default, all.")
-    queries: Annotated[dict[Any, Name], Read(_queries)] = optional("A SELECT for each collection.")
+    queries: Annotated[dict[Any, Words], Read(_queries)] = optional("A SELECT for each collection.")
 
     @classmethod
     def completed(cls, document: JsonObject, node: Node, backends: Collection[str]) -> JsonObject:

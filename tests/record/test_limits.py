@@ -42,6 +42,13 @@ def test_an_expression_whose_result_would_explode():
     assert "copy its input" in refusal(expand_rule, {"fault": "delay", "where": DOUBLING})
 
 
+def test_a_probes_query_is_not_held_to_the_limit_of_a_name(tmp_path):
+    state = {"sql": "a.db", "queries": {"rows": f"SELECT {LONG} FROM rows"}}
+    document = {"id": "a", "task": "t", "backend": {"command": ["server"], "state": state}}
+    (file := tmp_path / "a.json").write_text(json.dumps(document))
+    assert LONG in load(str(file)).backends[""].state.queries["rows"]
+
+
 def test_a_rule_at_the_limit_is_taken_and_a_stored_one_past_it_still_opens():
     assert expand_rule({"fault": "delay", "tool": "r" * limits.GLOB})
     assert parse_rule({"fault": "delay", "tool": LONG}).tool == (LONG,)
