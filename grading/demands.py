@@ -13,7 +13,7 @@ from lostreply.grading.patterns import LIKE, TEXT, Binder, operator
 from lostreply.grading.renaming import rename
 from lostreply.grading.values import ANY, CHANGED, Test, brief, holds
 from lostreply.record.errors import nearest
-from lostreply.record.jsonio import JsonObject, leaves
+from lostreply.record.jsonio import Json, JsonObject, leaves
 from lostreply.record.redaction import PREFIX, holds_stand_in
 from lostreply.record.verdict import Reason
 from lostreply.scenario.model import Expect
@@ -83,6 +83,7 @@ def demands(
             mistakes += list(_mistakes_in(run, demand, derived=derived)) or _missing_row(
                 run, demand
             )
+        mistakes += () if derived else _texts_under_a_mask(run, found)
     return found, list(dict.fromkeys(mistakes))
 
 
@@ -122,22 +123,29 @@ def _mistakes_in(run: RunAnalysis, demand: Demand, *, derived: bool) -> Iterator
         if name not in latest and not derived and not _left_out(run, name):
             said = f"`expect` names the field {name!r}, which no row of {path} ever has."
             yield mistake(said, nearest(name, set(latest)))
-        elif (str(latest.get(name)).startswith(PREFIX) and not str(wanted).startswith(PREFIX)) or (
-            not derived and _may_fit_in_the_clear(run.rows_ever(path), name, demand)
-        ):
-            yield mistake(
-                f"`expect` names {path}.{name}, which is redacted and so cannot be compared.",
-                remedy="Leave that field out of `expect`, or out of `redact`.",
-            )
+        elif str(latest.get(name)).startswith(PREFIX) and not str(wanted).startswith(PREFIX):
+            yield _redacted(path, name)
 
 
-def _may_fit_in_the_clear(rows: Iterable[JsonObject], name: str, demand: Demand) -> bool:
-    """A pattern of text that fits no row, where a part of some row's text is masked."""
-    written = demand.written["set"] if demand.kind == "updated" else demand.written
-    if name not in demand.values or operator(written.get(name)) not in (TEXT, LIKE):
-        return False
-    texts = [row[name] for row in rows if name in row]
-    return holds_stand_in(texts) and not any(holds(each, demand.values[name]) for each in texts)
+def _texts_under_a_mask(run: RunAnalysis, found: Iterable[Demand]) -> Iterator[Reason]:
+    """A pattern of text that fits no row might fit one whose text is partly masked."""
+    patterns: dict[tuple[str, str], list[Json]] = {}
+    for demand in found:
+        written = demand.written["set"] if demand.kind == "updated" else demand.written
+        for name, wanted in demand.values.items():
+            if operator(written[name]) in (TEXT, LIKE):
+                patterns.setdefault((demand.collection, name), []).append(wanted)
+    for (path, name), wanted in patterns.items():
+        texts = [row[name] for row in run.rows_ever(path) if name in row]
+        if holds_stand_in(texts) and not all(any(holds(t, w) for t in texts) for w in wanted):
+            yield _redacted(path, name)
+
+
+def _redacted(path: str, name: str) -> Reason:
+    return mistake(
+        f"`expect` names {path}.{name}, which is redacted and so cannot be compared.",
+        remedy="Leave that field out of `expect`, or out of `redact`.",
+    )
 
 
 def _missing_row(run: RunAnalysis, demand: Demand) -> Iterator[Reason]:
