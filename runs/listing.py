@@ -79,7 +79,8 @@ def check_first_tools(
         except InputError as error:
             if not growing or rule.get("backend") not in (None, *growing):
                 raise
-            log("unknown_tool", f"{error} Going on, as the server may add tools.", level="warning")
+            text = f"{error}\nGoing on, as the server may add tools."
+            log("unknown_tool", text, level="warning")
 
 
 def check_rule_tools(scenario: Scenario, names: Mapping[str, Collection[str]]) -> None:

@@ -24,6 +24,9 @@ from lostreply.proxy.protocol.wire import Headers, Message, key, retyped
 Frame = Message | Oversized
 
 _NO_SUCH_POST = (400, 404, 405)
+_NO_POST_HERE = (*_NO_SUCH_POST, 403, 406, 415, 501)
+"""The specification's three, and what a gateway or a framework says where it expects a GET."""
+_OPENINGS = ("initialize", "server/discover")
 _MODERN_ERRORS = (
     wire.METHOD_NOT_FOUND,
     wire.HEADER_MISMATCH,
@@ -58,6 +61,9 @@ class EitherTransport(Upstream):
         response = await super().send(method, headers, body, cookies)
         if body is None:
             return response
+        if await _is_stream_in_place_of_reply(response, body):
+            await response.aclose()
+            response = _empty(405)
         if response.head.status < 300:
             self._is_old = self._is_old or False
         elif await _asks_for_fallback(response, body):
@@ -91,8 +97,14 @@ class EitherTransport(Upstream):
         await super().aclose()
 
 
+async def _is_stream_in_place_of_reply(response: Response, body: bytes) -> bool:
+    """Some old servers open a session whatever the HTTP method, and never read the body."""
+    opens = response.events is not None and Message.parse(body).method in _OPENINGS
+    return opens and await response.names_endpoint()
+
+
 async def _asks_for_fallback(response: Response, body: bytes) -> bool:
-    if response.head.status not in _NO_SUCH_POST or Message.parse(body).method != "initialize":
+    if response.head.status not in _NO_POST_HERE or Message.parse(body).method != "initialize":
         return False
     return wire.member((await response.peek()).body, "error").get("code") not in _MODERN_ERRORS
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import httpx2
 
@@ -59,22 +59,41 @@ class Response:
 
     async def peek(self) -> Message:
         """A short body, which `frames` will still give. Of a long one or a stream, nothing."""
-        if self.events is None:
-            try:
-                async for chunk in self.chunks:
-                    self._peeked += chunk
-                    if len(self._peeked) > _SHORT:
-                        break
-            except BaseException as error:
-                await self.aclose()
-                if isinstance(error, httpx2.HTTPError):
-                    raise _unreachable(error) from None
-                raise
+        if self.events:
+            return Message.parse(b"")
+        await self._read_ahead(until=lambda chunk: False)
         return Message.parse(self._peeked if len(self._peeked) <= _SHORT else b"")
+
+    async def names_endpoint(self) -> bool:
+        """Whether it begins as the old HTTP+SSE transport's stream does. `frames` loses nothing."""
+        events = Events(self._limit)
+
+        def tells(chunk: bytes) -> bool:
+            said = any(isinstance(each, Oversized) or each.raw for each in events.feed(chunk))
+            return said or events.last_id is not None or events.endpoint is not None
+
+        if self.events:
+            await self._read_ahead(until=tells)
+        return events.endpoint is not None
+
+    async def _read_ahead(self, until: Callable[[bytes], bool]) -> None:
+        try:
+            async for chunk in self.chunks:
+                self._peeked += chunk
+                if until(chunk) or len(self._peeked) > _SHORT:
+                    break
+        except BaseException as error:
+            await self.aclose()
+            if isinstance(error, httpx2.HTTPError):
+                raise _unreachable(error) from None
+            raise
 
     async def frames(self) -> AsyncIterator[Message | Oversized]:
         """A stream's events as they come, or else the one body, if there is any."""
-        parts, size = [self._peeked], len(self._peeked)
+        parts = [] if self.events else [self._peeked]
+        size = sum(map(len, parts))
+        for frame in self.events.feed(self._peeked) if self.events else ():
+            yield frame
         try:
             async for chunk in self.chunks:
                 if self.events:

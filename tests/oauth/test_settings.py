@@ -58,3 +58,10 @@ async def test_a_token_is_hidden_wherever_a_chunk_ends():
         hidden = b'data: {"a":"redacted:access-token","b":"redacted:access-token"}\n\n'
         assert (b"".join(parts), at_end) == (hidden, b"")  # An event is never held back.
     await transport.aclose()
+
+
+def test_an_entry_whose_url_only_the_client_knows_is_wrapped_with_advice(cli):
+    entry = {"type": "http", "url": "${NOTES_URL}", "oauth": {"clientId": "theirs"}}
+    Path(".mcp.json").write_text(json.dumps({"mcpServers": {"notes": entry}}))
+    done = cli("install", "--config", ".mcp.json", "--wrap", "notes", "--yes")
+    assert done.status == 0 and "lostreply login URL" in done.out + done.err

@@ -37,7 +37,7 @@ pytestmark = pytest.mark.timeout(PATIENCE)
 
 ANYWHERE = ["integer_ids", "retyped_ids", "empty_cursor", "late_tool"]
 ON_HTTP = ["user_agent", "cookies", "gzip", "other_events", "header_params"]
-ON_HTTP += ["cuts_streams", "old_sse"]
+ON_HTTP += ["cuts_streams", "old_sse", "old_sse_any_method", "old_sse_gateway"]
 FRONTS = ["stdio", "http"]
 FAULTS = ["duplicate_delivery:rename", "lost_reply:add"]
 PROBE = StateProbe(tool="notes")
@@ -153,7 +153,7 @@ async def test_the_sdk_gets_the_same_through_each_front(tmp_path, transport, qui
         if transport == "stdio":
             target = mcp.StdioServerParameters(command=program, args=arguments)
         else:
-            target = sse_client(app.url) if quirk == "old_sse" else app.url
+            target = sse_client(app.url) if quirk.startswith("old_sse") else app.url
         async with mcp.Client(target) as client:
             direct = await conversation(client)
     assert direct["state"] == {"title": "Plans", "notes": [{"id": 1, "text": "milk"}]}

@@ -127,13 +127,14 @@ class Web:
         return session
 
     def _old(self, scope, headers, message):
-        if scope["method"] == "GET":
+        any_method = self.quirk == "old_sse_any_method" and scope["path"] != "/post"
+        if scope["method"] == "GET" or any_method:
             host = "http://127.0.0.1:1" if self.quirk == "old_sse_elsewhere" else ""
             queue = self.sessions[session := self._open()]
             queue.put_nowait(f": hi\n\nevent: endpoint\ndata: {host}/post?{session}\n\n".encode())
             return 200, {"content-type": STREAM}, queue
         if scope["path"] != "/post":
-            return 405, {}, b""
+            return 403 if self.quirk == "old_sse_gateway" else 405, {}, b""
         if (queue := self.sessions.get(scope["query_string"].decode())) is None:
             return 404, {}, b""
         reply = self.server.answer(message)
