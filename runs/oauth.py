@@ -8,6 +8,7 @@ import hashlib
 import re
 import shlex
 import time
+import uuid
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -154,6 +155,14 @@ class BackendCredentials:
         for token in filter(credentials.is_distinctive, _held):
             hide(token)
 
+    def account(self) -> list[str]:
+        if self._client:
+            return [self._client.issuer, self._client.client_id]
+        try:
+            return [TokenFile.of_login(self._url).read().get("account", "")]
+        except InputError:  # There is then no token either, and `token` says why.
+            return []
+
     async def token(self) -> str:
         return await self._hidden(await self._get(None, None))
 
@@ -296,7 +305,8 @@ async def log_in(
     if tokens is None:
         raise InputError("another process logged out meanwhile. Log in again.")
     with file.changing() as document:
-        document["login"] = asdict(login)
+        # A token need not say whose it is, so each login counts as another person's.
+        document.update(login=asdict(login), account=uuid.uuid4().hex)
     return tokens
 
 

@@ -14,6 +14,9 @@ class NoToken(Exception):
 
 
 class Credentials(Protocol):
+    def account(self) -> list[str]:
+        """Whom the tokens stand for. It outlasts a refresh, but not a new login."""
+
     async def token(self) -> str:
         """An access token that is not about to expire. Raises NoToken."""
 

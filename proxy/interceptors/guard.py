@@ -134,8 +134,8 @@ class GuardInterceptor:
         if not tools.may_write(call.tool, asked) or (key is None and not self._window):
             return await forward(sent)
         credentials, declared = self._credentials(call), backend.launch.backend
-        client = declared.oauth_client
-        account = [[client.issuer, client.client_id]] if client else []
+        oauth = backend.launch.credentials
+        account = [oauth.account()] if oauth else []
         write = Write(
             server=[declared.command, declared.url, *self._server_context, *self._server_secrets],
             caller=[call.backend, credentials, declared.headers, declared.env, *account],

@@ -141,6 +141,21 @@ def test_check_and_guard_take_client_credentials(cli, rig, issuer, server, tmp_p
     assert issuer.grants == ["client_credentials"] * 2
 
 
+def test_the_guard_gives_no_login_the_result_of_an_earlier_one(cli, rig, server, tmp_path):
+    cli("login", server.url)
+    rig.command = ["guard", "--store", str(tmp_path / "guard.db")]
+    client = rig.stdio("--url", server.url).greet()
+    client.ask(call(1, "add", {"text": "a"}))
+    server.expire_tokens()
+    client.ask(call(2, "notes"))
+    client.ask(call(3, "add", {"text": "a"}))
+    assert len(server.server.notes) == 1
+    cli("logout", server.url)
+    cli("login", server.url)
+    client.ask(call(4, "add", {"text": "a"}))
+    assert len(server.server.notes) == 2
+
+
 def test_init_writes_no_secret(cli, issuer, server, monkeypatch):
     monkeypatch.delenv("CI_WORD")
     client = issuer.client | {"client_secret": "the-clients-own-word"}
