@@ -15,12 +15,18 @@ from lostreply.record.errors import InputError
 from lostreply.report.live import LiveView
 from lostreply.runs.finishing import finish_named
 from lostreply.runs.named import NamedRunStore, open_names
+from lostreply.runs.verdicts import graded
 
 
 @contextlib.asynccontextmanager
 async def serve_view(path: Path, port: int = 0) -> AsyncIterator[str]:
     """Serve the runs at or below `path` on loopback, and give the address."""
-    view = LiveView(path, finish=_finish, can_finish=lambda run: _shared_name(run) is not None)
+    view = LiveView(
+        path,
+        finish=_finish,
+        can_finish=lambda run: _shared_name(run) is not None,
+        finish_stopped=graded,
+    )
     guard = Guard()
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

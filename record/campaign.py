@@ -15,6 +15,7 @@ from itertools import islice
 from pathlib import Path
 
 from lostreply.record import versions
+from lostreply.record.activity import is_active
 from lostreply.record.errors import InputError, damage
 from lostreply.record.files import write_atomically
 from lostreply.record.jsonio import Json, JsonObject, canonical, dumps, loads
@@ -26,6 +27,8 @@ CAMPAIGN_FILE = "campaign.json"
 DEFAULT_OUT = "lostreply-runs"
 ABANDONED_FOLDER = ".abandoned"
 """Hidden, so that nothing that looks for runs finds them."""
+STILL_RUNNING = "is still running"
+"""In a gap that will close by itself."""
 _READERS, _BATCH = 4, 500
 _SEPARATOR = re.compile(r"[/\\:\0]")
 
@@ -152,9 +155,12 @@ class Campaign:
             done = sum(not entry.get("control") for entry in _finished(first))
             if done < planned:
                 what = f"Shard {index}/{count}" if self.manifest.shard else "The campaign"
+                so_far = f"{done} of {planned} trials have run."
+                resume = "Continue it with `lostreply run --resume`."
                 gaps.append(
-                    f"{what} is unfinished: {done} of {planned} trials have run. "
-                    "Continue it with `lostreply run --resume`."
+                    f"{what} {STILL_RUNNING}: {so_far}"
+                    if is_active(first)
+                    else f"{what} is unfinished: {so_far} {resume}"
                 )
         return gaps
 

@@ -272,6 +272,11 @@ class Record:
         return {n: rule for n, rule in enumerate(self.rules) if n not in self._withdrawn}
 
     @property
+    def latest_rules(self) -> range:
+        """The numbers of the rules that have not been replaced."""
+        return range(self._latest_rules[0], len(self.rules))
+
+    @property
     def state(self) -> Json:
         """The last state that was captured."""
         return self.changes[-1].after if self.changes else self.initial_state
@@ -286,7 +291,7 @@ class Record:
         match event["event"]:
             case "request":
                 self.calls[event["call"]] = asked = _requested(event, self.lines)
-                asked.rules = range(self._latest_rules[0], len(self.rules))
+                asked.rules = self.latest_rules
                 asked.faults_off = self.switch.why_off(event["at"])
             case "dispatch" | "execute" | "deliver" | "fault" | "cancel" | "defer" | "release":
                 # The request itself may have been on a torn line.

@@ -169,6 +169,22 @@ def signal_tree(pid: int, known: list[Any], *, force: bool) -> None:
             process.kill() if force else process.terminate()
 
 
+def try_lock(fd: int, *, shared: bool = False) -> bool:
+    """Lock a file until it is closed. Importing `filelock` would slow a run's first call."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(fd, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(fd, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
 def is_alive(pid: int) -> bool:
     import psutil
 

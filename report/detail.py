@@ -10,7 +10,6 @@ from lostreply.grading.advice import RECOVERY
 from lostreply.grading.analysis import RunAnalysis
 from lostreply.grading.state import Effect
 from lostreply.record import exploration
-from lostreply.record.clock import now
 from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import Json, canonical
@@ -43,11 +42,21 @@ class RunDetail:
     grounds: dict[Kind, list[str]] = field(default_factory=dict)
     sentence: str = ""
     """The one in the answer that a reader took for the claim."""
+    has_stopped: bool = False
+    """It is open, and the process that would have ended it has gone."""
+    is_default: bool = False
+    """It is behind a sidecar's plain `/mcp`."""
+
+    @property
+    def name(self) -> str:
+        """What `--run` called it. A sidecar's own names for its runs only repeat their ids."""
+        name = str(self.record.header.get("name", ""))
+        return "" if name.endswith(f".{self.record.run}") else name
 
     @property
     def title(self) -> str:
         if self.is_open:
-            return "This run is open."
+            return "This run stopped without an end." if self.has_stopped else "This run is open."
         if cause := cause_of(self.verdict):
             unproved = cause.outcome != "fail"
             return (
@@ -60,8 +69,8 @@ class RunDetail:
 
     @property
     def faults_off(self) -> str:
-        """Why no fault may fire now, or could at the end. Empty if that needs no saying."""
-        off = self.record.switch.why_off(now() if self.is_open else self.record.last_at)
+        """Why no fault could fire at the end. Empty if that needs no saying."""
+        off = self.record.switch.why_off(self.record.last_at)
         return "" if off is None or off is NO_RULES else off.message
 
     @property

@@ -58,8 +58,10 @@ def opening(document: JsonObject) -> Iterator[str]:
         yield "The guard stood between the faults and the backend."
     if not document.get("claim_request", True):
         yield wording.CLAIM_REQUEST[False]
-    if "stop" not in document:
-        yield "It is still running, or was cut off. Repeat its command with `--resume`."
+    if document.get("running"):
+        yield "It is still running."
+    elif "stop" not in document:
+        yield "It was cut off. Repeat its command with `--resume`."
 
 
 def headline(failure: JsonObject) -> str:

@@ -7,11 +7,11 @@ It checks neither Host nor, for reads, Origin: whoever listens on a port must.
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import hmac
 import os
 import secrets
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -23,11 +23,14 @@ from lostreply.record.campaign import CAMPAIGN_FILE
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.exploration import EXPLORATION_FILE
+from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject, loads
 from lostreply.record.ledger import LEDGER_FILE
 from lostreply.record.reader import RECORD_FILE
 from lostreply.record.verdict import VERDICT_FILE
+from lostreply.report import live_runs, live_stamp
 from lostreply.report.detail import RunDetail, detail
+from lostreply.report.live_runs import Host, Hosted
 from lostreply.report.pages import Links
 from lostreply.report.survey import Survey, is_inside, survey
 from lostreply.report.templating import environment, policy
@@ -36,6 +39,10 @@ from lostreply.report.text_safety import one_line
 _BODY_LIMIT = 1 << 20
 _OPEN_SHOWN = 20
 _KEY_HEADER = "x-lostreply-key"
+_NO_ANSWER = (
+    "This scenario grades the agent's last message, so without it even a good run may not pass. "
+    "It cannot be added once the run is finished."
+)
 _OF_MANY_RUNS = frozenset({CAMPAIGN_FILE, LEDGER_FILE, EXPLORATION_FILE})
 
 
@@ -52,20 +59,24 @@ class LiveView:
         can_finish: Callable[[Path], bool] = lambda folder: True,
         switch_rules: Callable[[Path, bool], Awaitable[object]] | None = None,
         token: str | None = None,
+        finish_stopped: Callable[[Path], object] | None = None,
+        host: Host | None = None,
     ) -> None:
         """Callbacks get the folder of an open run below `root`, and may raise InputError.
 
         `finish` also gets the answer that was typed in. `switch_rules` gets whether the rules are
-        to be on; the switch's position is read from the record. `can_finish` is called from a
-        thread. With `token`, a request needs it as a bearer, or a browser signs in with it.
+        to be on. `finish_stopped` is for a run whose process has gone. It and `can_finish` are
+        called from a thread. With `token`, a request needs it as a bearer, or a browser signs in.
         """
         self._root = Path(os.path.abspath(root))
         self._finish, self._can_finish, self._switch_rules = finish, can_finish, switch_rules
-        self._token = token
+        self._finish_stopped, self._host, self._token = finish_stopped, host, token
+        self._alone = False
+        """Whether `root` is, or was, one run."""
         self._key = secrets.token_urlsafe(32)
         """In each page, and asked of each action. No other origin can read a page."""
         self._cookie = (f"lostreply-{secrets.token_hex(4)}", secrets.token_urlsafe(32))
-        self._running: list[Path] = []
+        self._begun: list[Path] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -99,11 +110,10 @@ class LiveView:
             _refuse_other_origins(request)
         if not self._admits(request):
             return await self._sign_in(request, query)
-        folder = self._run(query["run"]) if "run" in query else None
         if request.method == "POST":
-            return await self._act(request, query.get("action"), folder)
-        page = await asyncio.to_thread(self._page, folder, query.get("since"))
-        return Response(status_code=204) if page is None else HTMLResponse(page)
+            return await self._act(request, query)
+        hosted = self._host.state() if self._host else None
+        return await asyncio.to_thread(self._show, query, hosted)
 
     def _admits(self, request: Request) -> bool:
         if self._token is None:
@@ -136,61 +146,105 @@ class LiveView:
             raise _Refusal(404, "There is no such run.")
         return folder
 
-    async def _act(self, request: Request, action: str | None, folder: Path | None) -> Response:
+    async def _act(self, request: Request, query: dict[str, str]) -> Response:
         if not _same(request.headers.get(_KEY_HEADER, ""), self._key):
             raise _Refusal(403, "This did not come from the view's own page. Reload it.")
         try:
             body = loads(await _body(request))
         except ValueError:
             body = None
-        if folder is None or not isinstance(body, dict):
-            raise _Refusal(400, "An action needs a run, and a JSON object as its body.")
-        if (folder / VERDICT_FILE).exists():
+        if not isinstance(body, dict):
+            raise _Refusal(400, "An action needs a JSON object as its body.")
+        folder = self._run(query["run"]) if "run" in query else None
+        if folder and (folder / VERDICT_FILE).exists():
             raise _Refusal(409, "This run has already finished.")
-        answer, on = body.get("answer"), body.get("on")
-        if action == "finish" and self._finish and isinstance(answer, str | None):
-            if not await asyncio.to_thread(self._can_finish, folder):
-                raise _Refusal(409, "This run cannot be finished from here.")
-            await self._finish(folder, answer if answer and answer.strip() else None)
-        elif action == "rules" and self._switch_rules and isinstance(on, bool):
-            await self._switch_rules(folder, on)
-        else:
-            raise _Refusal(400, "There is no such action.")
+        match query.get("action"), {"answer": None, "ttl": ""} | body:
+            case "finish", {"answer": str() | None as answer} if folder:
+                given = answer if answer and answer.strip() else None
+                await self._finish_run(folder, given, warn=body.get("warn") is True)
+            case "rules", {"on": bool(on)} if folder and self._switch_rules:
+                await self._switch_rules(folder, on)
+            case "rule", {"rule": str(spec), "ttl": str(ttl)} if self._host:
+                await self._host.set_rule(folder, spec.strip(), ttl.strip())
+            case "all", {"on": bool(on)} if self._host:
+                self._host.switch_all(on=on)
+            case _:
+                raise _Refusal(400, "There is no such action.")
         return Response(status_code=204)
 
-    def _page(self, folder: Path | None, since: str | None) -> str | None:
-        """None if nothing has changed `since`."""
-        alone = (self._root / RECORD_FILE).exists()
-        folder = self._run(".") if alone else folder
-        stamp = _stamp([folder] if folder else [self._root, *self._running])
-        if stamp == since:
-            return None
-        live = {"key": self._key, "stamp": stamp, "controls": self._controls}
-        context: JsonObject = {"live": live, "links": Links(self._root), "alone": alone}
+    async def _finish_run(self, folder: Path, answer: str | None, *, warn: bool) -> None:
+        if self._finish and await asyncio.to_thread(self._can_finish, folder):
+            if warn and answer is None and await asyncio.to_thread(live_runs.lacks_answer, folder):
+                raise _Refusal(428, _NO_ANSWER)
+            await self._finish(folder, answer)
+        elif self._finish_stopped and await asyncio.to_thread(_is_left_to_us, folder):
+            await asyncio.to_thread(self._finish_stopped, folder)
+        else:
+            raise _Refusal(409, "This run cannot be finished from here.")
+
+    def _show(self, query: dict[str, str], hosted: Hosted | None) -> Response:
+        """What goes wrong is a page too, which follows the server until it is put right."""
+        self._alone = self._alone or (self._root / RECORD_FILE).exists()
+        name = "." if self._alone else query.get("run")
+        try:
+            return self._page(self._run(name) if name else None, query.get("since", ""), hosted)
+        except _Refusal:
+            status, said = 404, ("There is no such run", "It may have been deleted or moved.")
+        except InputError as error:
+            status, said = 409, ("This cannot be shown", one_line(str(error), 1000))
+        page = self._render("", hosted, trouble=said, of_a_run=name and not self._alone)
+        return HTMLResponse(page, status)
+
+    def _page(self, folder: Path | None, since: str, hosted: Hosted | None) -> Response:
+        began = now()
+        watched = [folder] if folder else [self._root, *self._begun]
+        fingerprint = live_stamp.fingerprint(watched, self._key, hosted)
+        if live_stamp.holds(since, fingerprint):
+            return Response(status_code=204)
         if folder:
-            context["run"] = detail(folder, live=True)
+            runs = [_detail(folder, hosted)]
+            context: JsonObject = {"run": runs[0]}
         else:
             found = self._survey()
-            self._running = found.unfinished
-            context |= {"found": found, "open_runs": _latest(found.unfinished), "run": None}
-        return environment().get_template("live.html").render(context)
+            self._begun, runs = found.begun, _latest(found.unfinished, hosted)
+            context = {"found": found, "open_runs": runs}
+        stamp = live_stamp.stamp(fingerprint, began, (each.record.switch.expires for each in runs))
+        return HTMLResponse(self._render(stamp, hosted, **context))
+
+    def _render(self, stamp: str, hosted: Hosted | None, **context: object) -> str:
+        usual = {
+            "live": {"key": self._key, "stamp": stamp, "controls": partial(self._controls, hosted)},
+            "links": Links(self._root),
+            "alone": self._alone,
+            "hosted": hosted,
+            "first_faults": live_runs.first_faults,
+            "run": None,
+            "trouble": None,
+        }
+        return environment().get_template("live.html").render(usual | context)
 
     def _survey(self) -> Survey:
         """A survey keeps to the folder for runs' files. This does so for the others."""
         if not self._root.is_dir():
             return Survey(self._root)
-        for folder, names in _walk(self._root, stop_at=(RECORD_FILE,)):
+        for folder, names in live_stamp.walk(self._root, stop_at=(RECORD_FILE,)):
             for name in _OF_MANY_RUNS & {*names}:
                 file = Path(folder, name)
                 if not Path(os.path.realpath(file)).is_relative_to(os.path.realpath(self._root)):
                     raise InputError("it links out of the folder in view. Remove it.", str(file))
         return survey(self._root, live=True)
 
-    def _controls(self, run: RunDetail) -> JsonObject:
+    def _controls(self, hosted: Hosted | None, run: RunDetail) -> JsonObject:
+        faults = live_runs.faults_of(run.folder, run.record, hosted)
+        ours = not hosted or run.folder in hosted.runs
+        resumes = run.has_stopped and live_runs.batch_of(run.folder) is not None
+        stopped = run.has_stopped and not resumes and self._finish_stopped is not None
         return {
-            "finish": self._finish is not None and self._can_finish(run.folder),
-            "switch": self._switch_rules is not None and bool(run.record.rules),
-            "on": self._switch_rules is not None and not run.record.switch.why_off(now()),
+            "faults": faults,
+            "finish": stopped or (self._finish is not None and self._can_finish(run.folder)),
+            "resumes": resumes,
+            "switch": ours and self._switch_rules is not None and bool(faults.rules),
+            "set_rule": ours and hosted is not None,
         }
 
 
@@ -220,41 +274,30 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _walk(top: Path, stop_at: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
-    """Each folder and its files, but nothing hidden, or below a folder with one of these files."""
-    for folder, children, names in os.walk(top):
-        ends = any(name in names for name in stop_at)
-        children[:] = () if ends else sorted(c for c in children if not c.startswith("."))
-        yield folder, names
+def _is_left_to_us(run: Path) -> bool:
+    return live_runs.has_stopped(run, Record.load(run)) and not live_runs.batch_of(run)
 
 
-def _stamp(folders: list[Path]) -> str:
-    """Changes when a run below these does. A campaign's ledger speaks for its finished runs."""
-    digest = hashlib.sha256()
-    for top in folders:
-        for folder, names in _walk(top, stop_at=(RECORD_FILE, CAMPAIGN_FILE)):
-            for name in (RECORD_FILE, VERDICT_FILE, LEDGER_FILE):
-                if name in names:
-                    digest.update(repr((folder, name, _written(Path(folder, name)))).encode())
-    # A campaign's run begins, and a rule expires, with no watched file being written.
-    return f"{digest.hexdigest()[:16]}-{now() // 15_000_000}"
+def _detail(folder: Path, hosted: Hosted | None) -> RunDetail:
+    run = detail(folder, live=True)
+    run.has_stopped = run.is_open and live_runs.has_stopped(folder, run.record)
+    if run.has_stopped:  # Or it has ended properly since its record was read.
+        run = detail(folder, live=True)
+        run.has_stopped = run.is_open
+    run.is_default = hosted is not None and hosted.default == folder
+    return run
 
 
-def _written(file: Path) -> tuple[int, int]:
-    try:
-        status = file.stat()
-    except OSError:
-        return 0, 0
-    return status.st_mtime_ns, status.st_size
-
-
-def _latest(folders: list[Path]) -> list[RunDetail]:
+def _latest(folders: list[Path], hosted: Hosted | None) -> list[RunDetail]:
     """The newest first, in an order that does not shift under the reader's hand."""
-    active = sorted(folders, key=lambda each: _written(each / RECORD_FILE), reverse=True)
+
+    def activity(run: Path) -> tuple[bool, tuple[int, int]]:
+        return hosted is not None and hosted.default == run, live_stamp.written(run / RECORD_FILE)
+
     runs = []
-    for folder in active[:_OPEN_SHOWN]:
+    for folder in sorted(folders, key=activity, reverse=True)[:_OPEN_SHOWN]:
         try:
-            runs.append(detail(folder, live=True))
+            runs.append(_detail(folder, hosted))
         except InputError:
             continue  # Its first line is still being written.
-    return sorted(runs, key=lambda run: -run.record.at)
+    return sorted(runs, key=lambda run: (run.has_stopped, -run.record.at))

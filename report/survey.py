@@ -16,7 +16,8 @@ from typing import NamedTuple
 from lostreply.grading.grade import grade
 from lostreply.grading.statistics import Statistics
 from lostreply.record import exploration
-from lostreply.record.campaign import Campaign, campaigns_and_runs, verify
+from lostreply.record.activity import is_active
+from lostreply.record.campaign import STILL_RUNNING, Campaign, campaigns_and_runs, verify
 from lostreply.record.errors import InputError, damaged_record
 from lostreply.record.history import Record
 from lostreply.record.jsonio import JsonObject
@@ -177,6 +178,10 @@ class Survey:
     flaw_count: int = 0
     gaps: list[str] = field(default_factory=list)
     """Shards and trials that are missing."""
+    progress: list[str] = field(default_factory=list)
+    """In a live survey, how far each running campaign has come. That is then no gap."""
+    begun: list[Path] = field(default_factory=list)
+    """In a live survey, the runs that campaigns have under way. Some may have no record yet."""
     unfinished: list[Path] = field(default_factory=list)
     """The runs whose record has no end."""
     explorations: dict[Path, JsonObject] = field(default_factory=dict)
@@ -234,14 +239,18 @@ def survey(path: Path, *, live: bool = False, checksums: bool = True) -> Survey:
         }
         group = groups[ways[0]]
         found.groups += groups.values()
-        found.gaps += [f"{name}: " * (len(campaigns) > 1) + gap for gap in campaign.gaps()]
+        for gap in campaign.gaps():
+            listed = found.progress if live and STILL_RUNNING in gap else found.gaps
+            listed.append(f"{name}: " * (len(campaigns) > 1) + gap)
         if checksums:
             found.note_flaws(campaign.verify())
         for folder, verdict in _graded(campaign.runs(), found, live=live, stored=True):
             groups.get(verdict.claim_request, group).add(folder, verdict)
         group.statistics.abandoned += sum(1 for _ in campaign.entries("abandon"))
         if live:
-            found.unfinished += [run for run in _running(campaign) if is_inside(run, path)]
+            begun = [run for run in _running(campaign) if is_inside(run, path)]
+            found.begun += begun
+            found.unfinished += [run for run in begun if (run / RECORD_FILE).exists()]
     others: dict[tuple[str, str, bool, bool], Group] = {}
     for folder, verdict in _graded(loose, found, live=live, stored=False):
         key = (verdict.agent or "", verdict.evidence, verdict.claim_request, verdict.guard)
@@ -261,6 +270,8 @@ def _outside_explorations(runs: list[Path], found: Survey) -> list[Path]:
     for home in dict.fromkeys([*own, *filter(None, homes.values())]):
         try:
             found.explorations[home] = exploration.load(home)
+            if is_active(home):
+                found.explorations[home]["running"] = True
         except InputError as error:
             found.note_flaws([str(error)])
     return [run for run in runs if homes[run] is None]
@@ -328,4 +339,4 @@ def _running(campaign: Campaign) -> Iterator[Path]:
                 begun.add(str(entry.get("run")))
             elif entry["event"] in ("finish", "abandon"):
                 begun.discard(str(entry.get("run")))
-        yield from (folder / run for run in sorted(begun) if (folder / run / RECORD_FILE).exists())
+        yield from (folder / run for run in sorted(begun))

@@ -27,7 +27,7 @@ def _asset(name: str) -> str:
 
 
 def _style() -> str:
-    return _asset("base.css") + _asset("overview.css") + _asset("run.css")
+    return _asset("base.css") + _asset("overview.css") + _asset("run.css") + _asset("live.css")
 
 
 def _script(live: bool) -> str:

@@ -6,6 +6,7 @@ This assembles the parts. Its public methods are all that agents, experiments an
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from lostreply.proxy.recorder import Recorder
 from lostreply.proxy.relay import Relay
 from lostreply.proxy.router import Router, record_tools
 from lostreply.record import events
+from lostreply.record.activity import mark_active
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
 from lostreply.record.journal import Cork, Watcher
@@ -97,6 +99,7 @@ class Run:
         self._canary: str = (replays or {}).get("canary", identity.canary)
         self.folder, self.scratch = self.out / identity.run, identity.scratch_in(self.out)
         self.variables = identity.variables(self.out)
+        self._active = contextlib.ExitStack()
 
         environment = RunEnvironment(scenario, self.variables, self._store, entry_of)
         self._environment, redactor = environment, Redactor(identity.key.encode(), scenario.redact)
@@ -287,6 +290,8 @@ class Run:
             labels=self._labels,
         )
         state.fold([events.rules(at, self._expanded(self._first_rules))])
+        if self._recorded and not self._store:  # A named run outlives its processes.
+            self._active = mark_active(self.folder)
         with recorder:
             self._environment.keep_settings(recorder.redactor, only_relays=self.only_relays)
             no_room = self._store.failure if self._store else None
@@ -442,6 +447,7 @@ class Run:
             self._interception.late.stop_timers()
 
     def _tidy(self) -> None:
+        self._active.close()
         if self._store:
             self._store.leave()
         if self.opened and (self.ended or not self._store):

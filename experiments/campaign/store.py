@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from lostreply.agents.program import same_agent
 from lostreply.experiments.campaign.plan import Slot
 from lostreply.grading.grade import grade
-from lostreply.record import events
+from lostreply.record import activity, events
 from lostreply.record.campaign import ABANDONED_FOLDER, CAMPAIGN_FILE, DEFAULT_OUT, Manifest
 from lostreply.record.clock import now
 from lostreply.record.errors import InputError
@@ -26,8 +26,6 @@ from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.ledger import LEDGER_FILE, Ledger, Totals, append_line, entries
 from lostreply.record.reader import RECORD_FILE
 from lostreply.record.verdict import VERDICT_FILE, Verdict
-
-_LOCK_FILE = ".lock"
 
 
 def new_out() -> Path:
@@ -124,10 +122,10 @@ class Store:
     @classmethod
     @contextlib.contextmanager
     def claimed(cls, folder: Path, manifest: Manifest) -> Iterator[Store]:
-        lock = FileLock(folder / _LOCK_FILE)
+        lock = FileLock(folder / activity.LOCK_FILE)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
+            lock.acquire(timeout=activity.PATIENCE)
         except Timeout:
             raise InputError(
                 "another process is running this campaign. Wait for it, or stop it.", str(folder)
@@ -189,7 +187,7 @@ class Store:
         if self.totals.finished or has_calls(abandoned):
             return
         shutil.rmtree(abandoned, ignore_errors=True)
-        for name in (CAMPAIGN_FILE, LEDGER_FILE, _LOCK_FILE):
+        for name in (CAMPAIGN_FILE, LEDGER_FILE, activity.LOCK_FILE):
             with contextlib.suppress(OSError):
                 (self.folder / name).unlink()
         with contextlib.suppress(OSError):

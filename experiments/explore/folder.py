@@ -11,14 +11,13 @@ from filelock import FileLock, Timeout
 
 from lostreply.agents.program import same_agent
 from lostreply.experiments.campaign.store import Store, has_calls
-from lostreply.record import exploration
+from lostreply.record import activity, exploration
 from lostreply.record.campaign import CAMPAIGN_FILE
 from lostreply.record.errors import InputError
 from lostreply.record.exploration import EXPLORATION_FILE, FOUND_FOLDER, RUNS_FOLDER
 from lostreply.record.jsonio import JsonObject
 from lostreply.record.reader import RECORD_FILE
 
-_LOCK_FILE = ".lock"
 _MUST_STAY = {
     "claim_request": "--no-claim-request has changed",
     "scenario_hash": "the scenario has changed",
@@ -36,10 +35,10 @@ def claimed(out: Path, question: JsonObject, *, resume: bool) -> Iterator[Store]
     begun = (out / EXPLORATION_FILE).exists()
     if not begun and any((out / n).exists() for n in (RECORD_FILE, CAMPAIGN_FILE, RUNS_FOLDER)):
         raise InputError("this folder holds other runs. Give another --out.", str(out))
-    lock = FileLock(out / _LOCK_FILE)
+    lock = FileLock(out / activity.LOCK_FILE)
     try:
         out.mkdir(parents=True, exist_ok=True)
-        with lock.acquire(blocking=False):
+        with lock.acquire(timeout=activity.PATIENCE):
             _check(out, question, resume)
             (out / RUNS_FOLDER).mkdir(exist_ok=True)
             store = Store(out / RUNS_FOLDER)

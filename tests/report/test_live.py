@@ -10,6 +10,7 @@ from lostreply.proxy.fronts.http.server import listening
 from lostreply.record.campaign import CAMPAIGN_FILE
 from lostreply.record.exploration import EXPLORATION_FILE
 from lostreply.record.ledger import LEDGER_FILE
+from lostreply.report import live_stamp
 from lostreply.report.live import LiveView
 from lostreply.view_server import serve_view
 from tests.support.stories import HELLO, Story
@@ -97,3 +98,11 @@ async def test_a_file_about_many_runs_cannot_link_out_either(name, both, tmp_pat
         page = await client.get(url)
     assert page.status_code == 409
     assert "links out" in page.text and "careful" not in page.text
+
+
+def test_a_stamp_ends_with_the_rules_ttl(monkeypatch):
+    stamp = live_stamp.stamp("files", 100, [None, 50, 200])
+    for at, holds in ((199, True), (200, False)):
+        monkeypatch.setattr(live_stamp, "now", lambda at=at: at)
+        assert live_stamp.holds(stamp, "files") is holds
+        assert not live_stamp.holds(stamp, "others")
