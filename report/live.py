@@ -289,7 +289,7 @@ def _detail(folder: Path, hosted: Hosted | None) -> RunDetail:
 
 
 def _latest(folders: list[Path], hosted: Hosted | None) -> list[RunDetail]:
-    """The newest first, in an order that does not shift under the reader's hand."""
+    """Those that a person steers first, then the newest. A call does not change the order."""
 
     def activity(run: Path) -> tuple[bool, tuple[int, int]]:
         return hosted is not None and hosted.default == run, live_stamp.written(run / RECORD_FILE)
@@ -300,4 +300,6 @@ def _latest(folders: list[Path], hosted: Hosted | None) -> list[RunDetail]:
             runs.append(_detail(folder, hosted))
         except InputError:
             continue  # Its first line is still being written.
-    return sorted(runs, key=lambda run: (run.has_stopped, -run.record.at))
+    return sorted(
+        runs, key=lambda run: (run.has_stopped, not run.is_default, not run.name, -run.record.at)
+    )

@@ -57,6 +57,11 @@ class Faults(NamedTuple):
     off: Off | None
     until: str = ""
     """When the rules' ttl ends."""
+    expired: bool = False
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.rules) and not self.expired
 
     @property
     def can_switch(self) -> bool:
@@ -75,6 +80,7 @@ def faults_of(folder: Path, record: Record, hosted: Hosted | None) -> Faults:
         rules,
         hosted.runs.get(folder, off) if hosted else off,
         f"{until.day} {until:%B, %H:%M:%S} UTC" if until else "",
+        expires is not None and not until,
     )
 
 

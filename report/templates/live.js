@@ -1,6 +1,7 @@
 // The live view. It asks whether the page has changed, and then edits only what differs, so that
 // what the reader has typed, selected, focused, opened or scrolled to stays as it is.
 const POLL = 350;
+const SLOWEST = 30_000;
 const BEHIND = 1000;
 const READERS_OWN = ".filters, .refusal, .anyway";
 
@@ -116,7 +117,7 @@ async function follow() {
     if (!document.hidden) await refresh();
   } finally {
     // A large folder is asked less often, so that watching it never keeps the server busy.
-    setTimeout(follow, Math.max(POLL, 3 * (performance.now() - began)));
+    setTimeout(follow, Math.max(POLL, Math.min(SLOWEST, 3 * (performance.now() - began))));
   }
 }
 

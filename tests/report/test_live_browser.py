@@ -75,6 +75,7 @@ def test_updates_keep_the_readers_place(page, rig, view, both):
     page.count(".step", 3)
     Story(expect=HELLO).add().save(rig.out / "another")
     page.count(".open-run", 2)
+    page.count(".step", 3)
     assert page.evaluate(place) == before
     page.count(".grid tbody tr", 2)
     page.click(".open-run a", "3 calls")
@@ -83,7 +84,10 @@ def test_updates_keep_the_readers_place(page, rig, view, both):
 
 
 def test_a_restart_an_empty_answer_and_a_deletion(page, rig, view):
-    chat(rig, "--run", "chat").ask(call(3, "list_bookings", {}))
+    client = chat(rig, "--run", "chat")
+    client.ask(call(3, "list_bookings", {}))
+    client.process.kill()  # A named run is still open after that.
+    client.process.wait()
     (run,) = (each.parent for each in rig.out.glob("*/record.jsonl"))
     address = view()
     page.open(f"{address}?run={run.name}")
