@@ -173,11 +173,11 @@ class LiveView:
         return Response(status_code=204)
 
     async def _finish_run(self, folder: Path, answer: str | None, *, warn: bool) -> None:
-        if self._finish and await asyncio.to_thread(self._can_finish, folder):
+        if self._finish is not None and await asyncio.to_thread(self._can_finish, folder):
             if warn and answer is None and await asyncio.to_thread(live_runs.lacks_answer, folder):
                 raise _Refusal(428, _NO_ANSWER)
             await self._finish(folder, answer)
-        elif self._finish_stopped and await asyncio.to_thread(_is_left_to_us, folder):
+        elif self._finish_stopped is not None and await asyncio.to_thread(_is_left_to_us, folder):
             await asyncio.to_thread(self._finish_stopped, folder)
         else:
             raise _Refusal(409, "This run cannot be finished from here.")

@@ -104,7 +104,8 @@ def test_a_restart_an_empty_answer_and_a_deletion(page, rig, view):
     page.see("#pulse", "Live")
     page.count("#lost", 0)
     # As if Finish were pressed before the page had heard of the restart.
-    page.evaluate("(one('main').dataset.key = 'old', one('.primary').click())")
+    controls = page.see("main"), page.see("button", "Finish")
+    page.evaluate("(arguments[0].dataset.key = 'old', arguments[1].click())", *controls)
     page.see("h1", "The agent passed")
     assert Verdict.load(run).claim == "success"
     shutil.rmtree(run)
@@ -133,9 +134,12 @@ def test_a_campaign_raises_the_alarm_only_once_it_has_stopped(page, rig, view):
     with subprocess.Popen([*LOSTREPLY, *arguments]) as campaign:
         try:
             page.see(".progress", "The campaign is still running: 0 of 1 trials")
+            page.see(".open-run .badge", "Open")
             assert page.texts(".alarm") == []
         finally:
-            campaign.terminate()
+            campaign.kill()
+    page.see(".open-run", "Repeat its command with --resume")
+    page.count("button", 0, "Finish")
     page.see(".alarm", "lostreply run --resume")
     page.count(".progress", 0)
 
