@@ -43,7 +43,8 @@ def fingerprint(folders: Iterable[Path], *more: object) -> str:
         for folder, names in walk(top, stop_at=(RECORD_FILE, CAMPAIGN_FILE)):
             files = [name for name in sorted(names) if name.startswith(_WATCHED)]
             files += ["."] * (CAMPAIGN_FILE in names)  # It changes when a run is deleted.
-            active = LOCK_FILE in names and is_active(Path(folder))
+            # A folder of named runs has a lock of that name too, which its calls wait for.
+            active = bool(files) and LOCK_FILE in names and is_active(Path(folder))
             seen = [(name, written(Path(folder, name))) for name in files]
             digest.update(repr((folder, seen, active)).encode())
     return digest.hexdigest()[:16]

@@ -22,7 +22,7 @@ from lostreply.record.switch import ALL_SWITCHED_OFF, EXPIRED, NO_RULES
 from lostreply.record.verdict import Verdict
 from lostreply.sidecar import openapi
 from lostreply.sidecar.refusals import Refusal
-from lostreply.sidecar.requests import Finish, NewRun, Switch, body_of, check_fit, rules_of
+from lostreply.sidecar.requests import Finish, NewRun, Switch, body_of
 from lostreply.sidecar.runs import Runs, Served
 from lostreply.sidecar.view import live_view
 
@@ -127,13 +127,7 @@ class Control:
         return Response(status_code=204)
 
     async def _set_rules(self, request: Request) -> Response:
-        runs, run = self._runs, request.path_params["id"]
-        body = await body_of(request)
-        rules, ttl = await asyncio.to_thread(rules_of, body, runs.settings.scenarios)
-        if served := runs.find(run):
-            await check_fit(rules, served.run)
-        served = await runs.current(run)
-        runs.set_rules(served, rules, ttl)
+        served = await self._runs.take_rules(request.path_params["id"], await body_of(request))
         return _json(self._live(served, request))
 
     async def _switch_run(self, request: Request) -> Response:

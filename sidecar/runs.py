@@ -11,7 +11,7 @@ from typing import Any
 from lostreply.proxy.changes import Changes
 from lostreply.proxy.fronts.http.gateway import Gateway
 from lostreply.record.errors import InputError
-from lostreply.record.jsonio import JsonObject
+from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.logs import log
 from lostreply.record.reader import read_events
 from lostreply.record.verdict import Verdict
@@ -28,6 +28,7 @@ from lostreply.sidecar.disk import Disk, size_of
 from lostreply.sidecar.gauges import Gauges
 from lostreply.sidecar.home import Home
 from lostreply.sidecar.refusals import Refusal
+from lostreply.sidecar.requests import check_fit, rules_of
 from lostreply.sidecar.settings import Settings
 from lostreply.sidecar.switch import Switches
 
@@ -236,6 +237,15 @@ class Runs:
                 return served
         await self.archive.verdict(run)
         raise Refusal("run_finished", "This run is finished. Open another with POST /runs.")
+
+    async def take_rules(self, run: str, body: Json) -> Served:
+        """Check the rules in a request's body, and set them."""
+        rules, ttl = await asyncio.to_thread(rules_of, body, self.settings.scenarios)
+        if served := self.find(run):
+            await check_fit(rules, served.run)
+        served = await self.current(run)
+        self.set_rules(served, rules, ttl)
+        return served
 
     def set_rules(self, served: Served, rules: list[JsonObject], ttl: float | None) -> None:
         served.run.set_rules(rules, ttl)

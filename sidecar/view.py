@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,6 @@ from lostreply.report.live import LiveView
 from lostreply.report.live_runs import Hosted
 from lostreply.runs.verdicts import graded
 from lostreply.sidecar.refusals import Refusal
-from lostreply.sidecar.requests import check_fit, rules_of
 from lostreply.sidecar.runs import DEFAULT, Runs
 
 
@@ -69,16 +67,14 @@ class _Host:
 
     async def switch(self, folder: Path, on: bool) -> None:
         with _refusals_as_errors():
-            self._runs.switch.switch_run((await self._runs.current(self._id(folder))).run, on=on)
+            served = await self._runs.current(self._id(folder))
+        if (overruled := self._runs.switch.switch_run(served.run, on=on)) and on:
+            raise InputError(f"This run's faults stay off. {overruled.message}")
 
     def switch_all(self, *, on: bool) -> None:
         self._runs.switch.switch_all(None if on else ALL_SWITCHED_OFF)
 
     async def set_rule(self, run: Path | None, spec: str, ttl: str) -> None:
-        runs, name = self._runs, self._id(run) if run else DEFAULT
         body = {"faults": [spec], "ttl": ttl or None}
         with _refusals_as_errors():
-            rules, seconds = await asyncio.to_thread(rules_of, body, runs.settings.scenarios)
-            if served := runs.find(name):
-                await check_fit(rules, served.run)
-            runs.set_rules(await runs.current(name), rules, seconds)
+            await self._runs.take_rules(self._id(run) if run else DEFAULT, body)
