@@ -29,15 +29,14 @@ class _JsonLines(io.TextIOBase):
         if self._partial.endswith("\n"):
             message, self._partial = self._partial.strip(), ""
             if message:
-                self.entry("error", "output", message.removeprefix(_PREFIX), {})
+                self.entry("error", "output", printable(message.removeprefix(_PREFIX)), {})
         return len(text)
 
     def entry(self, level: str, event: str, message: str, fields: dict[str, Json]) -> None:
+        """`message` and `fields` are written as they are."""
         seconds, fraction = divmod(time.time_ns() // 10**6, 1000)
         at = f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{fraction:03}Z"
-        fields = {k: printable(v) if isinstance(v, str) else v for k, v in fields.items()}
-        said = printable(message)
-        line = dumps({"time": at, "level": level, "event": event, "message": said, **fields})
+        line = dumps({"time": at, "level": level, "event": event, "message": message, **fields})
         _write(self._target.buffer, line + b"\n")
 
     def fileno(self) -> int:
@@ -49,12 +48,23 @@ def use_json() -> None:
 
 
 def log(event: str, message: str, *, level: str = "info", **fields: Json) -> None:
+    fields = {k: printable(v) if isinstance(v, str) else v for k, v in fields.items()}
+    _put(level, event, printable(message), fields)
+
+
+def log_new_token(token: str) -> None:
+    """The one secret that is not masked: lostreply made it, and the user has no other copy."""
+    message = f"control token: {token} (LOSTREPLY_TOKEN sets your own)"
+    _put("info", "token", message, {"token": token})
+
+
+def _put(level: str, event: str, message: str, fields: dict[str, Json]) -> None:
     if isinstance(sys.stderr, _JsonLines):
         sys.stderr.entry(level, event, message, fields)
     else:
         from lostreply.record.hidden import visible
 
-        _write(sys.stderr, f"{_PREFIX}{visible(printable(message), keep_lines=True)}\n")
+        _write(sys.stderr, f"{_PREFIX}{visible(message, keep_lines=True)}\n")
 
 
 def _write(stream: IO[AnyStr] | None, line: AnyStr) -> None:

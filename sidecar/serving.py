@@ -14,7 +14,7 @@ from lostreply.proxy.fronts.http.guard import Guard, Token, is_loopback
 from lostreply.proxy.fronts.http.server import listening
 from lostreply.record import platform
 from lostreply.record.errors import InputError
-from lostreply.record.logs import log
+from lostreply.record.logs import log, log_new_token
 from lostreply.runs.serving import on_start_failure, start_failure
 from lostreply.sidecar.control import Control
 from lostreply.sidecar.front import Front
@@ -73,7 +73,7 @@ async def serve(settings: Settings) -> None:
         runs = sidecar.runs
         on_start_failure(runs.default.run, stop.set)
         if made:
-            log("token", f"control token: {made} (LOSTREPLY_TOKEN sets your own)", token=made)
+            log_new_token(made)
         for path in runs.default.paths.values():
             url = sidecar.mcp_base + path
             log("listening", f"listening on {url}", url=url)

@@ -10,6 +10,7 @@ import pytest
 from lostreply import grade_run, run_agent
 from lostreply.agents.workspace import workspace
 from lostreply.proxy.probes import files
+from lostreply.proxy.probes.memory import Reading
 from lostreply.record.errors import InputError
 from tests.support.campaigns import OUTSIDE_AGENT, kinds, outside, record_of
 
@@ -111,9 +112,9 @@ def test_git_works_on_the_real_checkout(project, checkout):
     git(checkout, "add", "-A")
     git(checkout, "commit", "-qm", "First")
     before, private = set(project.iterdir()), [project / "tests" / "s.yaml"]
-    state = files.read(project)
+    state = files.read(project, Reading())
     with workspace(private, ["x"]) as first, workspace(private, ["x"]) as second:
-        assert files.read(project) == state
+        assert files.read(project, Reading()) == state
         assert git(first, "status", "--porcelain") == ""
         (first / "search.py").write_text("edited")
         git(first, "commit", "-qam", "Second")
