@@ -34,6 +34,7 @@ _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ISSUED = r"(?:(?:[sr]k|gh[pousr]|github_pat|glpat|xox[a-z]|hf|npm)[_-]|eyJ|AKIA|AIza)[\w.-]{16,}"
 
 _remembered: set[str] = set()
+_plain_options: set[str] = set()
 
 
 def _words(name: str) -> str:
@@ -197,6 +198,21 @@ def remember(secrets: Iterable[str]) -> None:
     _remembered.update(filter(is_distinctive, secrets))
 
 
+def set_plain_options(options: Iterable[str]) -> None:
+    """This command's own options that take no credential, even if named like `--min-pass`."""
+    _plain_options.clear()
+    _plain_options.update(options)
+
+
+def _own_arguments() -> Iterator[str]:
+    """Without the names of plain options. Their values stay, as one may be a URL or a command."""
+    end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    for argument in sys.argv[:end]:
+        option, _, value = argument.partition("=")
+        yield value if option in _plain_options and is_secret_name(option) else argument
+    yield from sys.argv[end:]
+
+
 def without(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, MASK)
@@ -210,7 +226,8 @@ def without_given(text: str) -> str:
 
 def printable(text: str) -> str:
     """`text` without the credentials that this process was given, or any that look like one."""
-    text = without(text, _remembered | in_environment(os.environ) | in_arguments(sys.argv))
+    given = _remembered | in_environment(os.environ) | in_arguments([*_own_arguments()])
+    text = without(text, given)
     values = ((start, text[start:end].rstrip(".,")) for start, end in _in_settings(text))
     named = ((start, start + len(value)) for start, value in values if _is_no_prose(value))
     found = (each for each in (*in_urls(text), *named) if "${" not in text[slice(*each)])

@@ -9,12 +9,14 @@ import sys
 
 import click
 
-from lostreply.record.credentials import printable
+from lostreply.record.credentials import printable, set_plain_options
 from lostreply.record.errors import InputError, unknown
 from lostreply.record.platform import speak_utf8
 from lostreply.record.release import VERSION
 
 _COMMANDS = "lostreply.cli.commands"
+_MAY_BE_SECRET = ("TOKEN", "VARIABLE")
+"""Metavars. A user may paste a secret where its variable's name belongs."""
 
 
 class _Commands(click.Group):
@@ -42,7 +44,10 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if not ctx.resilient_parsing:
-            return self._load(ctx, cmd_name)
+            command = self._load(ctx, cmd_name)
+            plain = (each for each in command.params if each.metavar not in _MAY_BE_SECRET)
+            set_plain_options(option for each in plain for option in each.opts)
+            return command
         from lostreply.cli.completion import with_names
 
         known = cmd_name in self.list_commands(ctx)

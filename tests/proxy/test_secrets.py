@@ -93,3 +93,24 @@ def test_a_password_that_is_also_a_plain_word_fails_no_run(rig, password):
     client.close()
     verdict = finish(rig, "--answer", SUCCESS)
     assert (verdict["outcome"], verdict["claim"]) == ("pass", "success")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        (["run", "booking", "--min-pass", "ninety percent"], "'ninety percent' is not a rate"),
+        (["run", "booking", "--min-pass=ninety percent"], "'ninety percent' is not a rate"),
+        (["run", "booking", "--max-tokens", "1,000,000"], "'1,000,000' is not"),
+        (
+            ["serve", "--mcp-token", "pasted-twice", "--http", "pasted-twice", "booking/control"],
+            "'***'",
+        ),
+        (
+            ["guard", "--store", "s", "--http", "not-for-you", "--", "x", "--key", "not-for-you"],
+            "'***'",
+        ),
+    ],
+)
+def test_our_own_option_is_not_masked_for_its_name_alone(rig, arguments, shown):
+    agent = ["--agent", "builtin:naive"] * (arguments[0] == "run")
+    assert shown in rig.cli(*arguments, *agent, cwd=rig.home.parent).stderr
