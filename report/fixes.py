@@ -151,10 +151,19 @@ def _agent_options(agent: JsonObject) -> list[str] | None:
         return _model_options(agent)
     if not ("command" in agent or name.startswith("builtin:") or re.match(r"[\w-]+:https?:", name)):
         return None
+    if words := agent.get("command"):
+        name = name.replace(shlex.join(words), " ".join(map(_inner_word, words)))
     options = ["--agent", name]
     for option, stored in (("--agent-dir", "folder"), ("--answer-from", "answer_from")):
         options += [option, str(agent[stored])] if agent.get(stored) else []
     return options
+
+
+def _inner_word(word: str) -> str:
+    """A word of `--agent`, with few single quotes, as they nest unreadably in the shell's."""
+    if re.fullmatch(r"[\w@%+=:,./{}-]+", word):
+        return word
+    return shlex.quote(word) if re.search(r'["\\]', word) else f'"{word}"'
 
 
 def _model_options(agent: JsonObject) -> list[str] | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from lostreply.agents.program import Program
 from lostreply.report.fixes import fix_for, rerun_for_found
 from lostreply.scenario.loading import load
 from tests.support.relay import Rig
@@ -91,6 +92,17 @@ def test_each_kind_of_agent_is_named_again_or_asked_for(tmp_path, stored, comman
     again = rerun_for_found(tmp_path, stored, {"file": "a.yaml", "needs": []})
     assert again.command.endswith(command.replace("FILE", shlex.quote(str(tmp_path / "a.yaml"))))
     assert ("name your agent" in again.remark) == lacking
+
+
+def test_an_agent_is_named_again_as_a_person_would_type_it(tmp_path):
+    def again(*words):
+        stored = {"agent": Program(words).description}
+        command = rerun_for_found(tmp_path, stored, {"file": "a.yaml", "needs": []}).command
+        assert Program(shlex.split(command)[-1]).argv == list(words)
+        return command.partition(" --agent ")[2]
+
+    assert again("python", "my a.py", "{mcp_url}") == """'python "my a.py" {mcp_url}'"""
+    again("a", "", "it's", 'say "no"', "C:\\a b\\", "$HOME", "#")
 
 
 def test_the_guard_is_not_offered_for_what_it_does_not_fix(cli):
