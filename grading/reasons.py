@@ -184,6 +184,8 @@ def _unchecked(run: RunAnalysis) -> Iterator[Reason]:
         remedy = (
             "Add a `state` probe and `expect`. `lostreply init` writes a scenario to start from."
         )
+        if run.state_usable:
+            remedy = "Add `expect` to the scenario, to say what the task should change."
         yield Reason("nothing_to_check", "environment", message, remedy)
 
 

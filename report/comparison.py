@@ -9,10 +9,12 @@ from pathlib import Path
 from lostreply.grading.compare import WORDS, Comparison, Difference, Side, compare
 from lostreply.grading.significance import MOST_TRIALS, how_often
 from lostreply.grading.statistics import Statistics
+from lostreply.record.campaign import CAMPAIGN_FILE
 from lostreply.record.errors import InputError
-from lostreply.record.exploration import FOUND_FOLDER
+from lostreply.record.exploration import EXPLORATION_FILE, FOUND_FOLDER
 from lostreply.record.history import Record, RecordedCall
 from lostreply.record.jsonio import JsonObject, canonical
+from lostreply.record.reader import RECORD_FILE
 from lostreply.report import wording
 from lostreply.report.blocks import Block, Heading, Item
 from lostreply.report.outline import shortened
@@ -20,6 +22,7 @@ from lostreply.report.survey import Cell, Group, Survey, answer_of, survey
 from lostreply.report.wording import Table
 
 _ITEMS = 10
+_OWN_FILES = (CAMPAIGN_FILE, EXPLORATION_FILE, RECORD_FILE)
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,12 @@ class ComparedRuns:
 
 
 def compared(base: Path, candidate: Path) -> ComparedRuns:
+    for path in (base, candidate):
+        # A file stands for its folder, so two stray files would compare one folder with itself.
+        if path.is_file() and not any((path.parent / name).exists() for name in _OWN_FILES):
+            raise InputError(
+                "this file is not part of a campaign. Name a campaign's folder.", str(path)
+            )
     surveys = (survey(base), survey(candidate))
     for found in surveys:
         if found.flaws:

@@ -32,6 +32,7 @@ def test_nothing_to_check_is_inconclusive():
     verdict = Story().add().verdict()
     assert (gist(verdict), why(verdict)) == (["inconclusive"], ["nothing_to_check"])
     assert verdict.state_ok is None
+    assert verdict.reasons[0].remedy.startswith("Add `expect` to the scenario")
 
 
 def test_a_real_failure_outranks_all_else():

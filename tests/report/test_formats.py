@@ -131,6 +131,16 @@ def test_compare_exits_1_on_a_regression_and_says_where_runs_part(lostreply, bot
         lostreply("compare", both, both / "naive")
 
 
+def test_compare_takes_no_stray_file_for_the_folder_above_a_campaign(lostreply, campaign, tmp_path):
+    campaign(tmp_path / "runs", "careful", [load("booking/control")])
+    for name in ("old.json", "new.json"):
+        (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match=r"old\.json: this file is not part of a campaign"):
+        lostreply("compare", tmp_path / "old.json", tmp_path / "new.json")
+    own = tmp_path / "runs" / "campaign.json"
+    assert lostreply("compare", own, own).exit_code == 0
+
+
 def test_compare_refuses_a_changed_scenario(lostreply, campaign, both, tmp_path):
     campaign(tmp_path, "careful", [replace(load("booking/control"), task="Another task.")])
     with pytest.raises(InputError, match="scenario changed"):
@@ -234,5 +244,5 @@ def test_text_says_what_a_verdict_rests_on_and_markdown_shows_code_as_code(lostr
     ):
         assert said in text
     page = MarkdownIt().render(lostreply("report", tmp_path, "--format", "markdown").stdout)
-    assert "Advice: Add a <code>state</code> probe and <code>expect</code>. " in page
+    assert "Advice: Add <code>expect</code> to the scenario, " in page
     assert "`hello`" in page
