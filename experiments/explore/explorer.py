@@ -153,8 +153,8 @@ class _Explorer:
                 if any(not e.minimal and evidence(runs, e).worse for e in self._suspects):
                     stop = Stop(runs.room()[1], "Too few runs were left to finish shrinking.")
             else:
-                sites = counted(len(baseline.visits), "site")
-                self._announce(f"Without faults the agent calls {sites}.")
+                calls = counted(len(baseline.visits), "call")
+                self._announce(f"The agent's runs without faults show {calls} to try faults on.")
                 stop = await self._search(baseline)
             with contextlib.suppress(Stopped):
                 await self._narrow_intervals(baseline)
