@@ -29,6 +29,7 @@ from lostreply.grading.order import misordered
 from lostreply.grading.phantoms import phantom_ids
 from lostreply.grading.recovery import recovery
 from lostreply.grading.values import clipped, mentions, scalars
+from lostreply.record.garbage import collector_paused
 from lostreply.record.history import Owner, Record
 from lostreply.record.jsonio import Json, JsonObject, canonical
 from lostreply.record.redaction import PREFIX, STAND_IN, map_strings
@@ -84,6 +85,7 @@ class _Assessment:
     notes: list[str] = field(default_factory=list)
 
 
+@collector_paused()
 def grade(record: Record) -> Verdict:
     run = RunAnalysis(record)
     try:

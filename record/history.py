@@ -14,6 +14,7 @@ from typing import Literal
 from lostreply.record.calls import Reply
 from lostreply.record.changes import Edit, Versions, applied
 from lostreply.record.errors import damaged_record
+from lostreply.record.garbage import collector_paused
 from lostreply.record.jsonio import Json, JsonObject
 from lostreply.record.reader import DAMAGE, StoredEvent, read_events
 from lostreply.record.switch import FaultSwitch, Off
@@ -234,6 +235,7 @@ class Record:
     _versions: Versions | None = field(default=None, repr=False, compare=False)
 
     @classmethod
+    @collector_paused()
     def load(cls, path: Path) -> Record:
         try:
             return cls.from_events(read_events(path))
