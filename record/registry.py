@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
@@ -23,14 +24,18 @@ class Registry(Generic[T]):
         self._entries: dict[str, T] = {}
         # Scanning entry points is slow, so it waits until a name is not found without them.
         self._sources = [load_bundled, self._load_entry_points]
+        self._loading = threading.RLock()
+        """Or a thread would take a source that another is still loading for one that is loaded."""
 
     def add(self, name: str, entry: T) -> T:
         self._entries[spelling(name)] = entry
         return entry
 
     def find(self, name: str) -> T | None:
-        while spelling(name) not in self._entries and self._sources:
-            self._sources.pop(0)()
+        if spelling(name) not in self._entries:
+            with self._loading:
+                while spelling(name) not in self._entries and self._sources:
+                    self._sources.pop(0)()
         return self._entries.get(spelling(name))
 
     def get(self, name: str, where: str | None = None) -> T:
@@ -40,8 +45,9 @@ class Registry(Generic[T]):
         return entry
 
     def all(self) -> dict[str, T]:
-        while self._sources:
-            self._sources.pop(0)()
+        with self._loading:
+            while self._sources:
+                self._sources.pop(0)()
         return dict(sorted(self._entries.items()))
 
     def _load_entry_points(self) -> None:

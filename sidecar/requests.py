@@ -65,7 +65,7 @@ class Body(BaseModel):
     A required field's description says what to send: it is the refusal if the key is missing.
     """
 
-    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", strict=True)
 
     @classmethod
     def of(cls, body: Json) -> Self:
@@ -113,7 +113,7 @@ def _ttl(value: Json) -> float:
 class Rule(RootModel[Json]):
     """Any JSON here. `faults.rules` checks it, as a bare `serve --fault` has no pydantic."""
 
-    model_config = ConfigDict(defer_build=True, json_schema_extra=RULE_SCHEMA)
+    model_config = ConfigDict(json_schema_extra=RULE_SCHEMA)
 
 
 Rules = Annotated[list[Rule], Field(max_length=limits.RULES_IN_REQUEST)]
