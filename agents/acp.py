@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import io
+import logging
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from lostreply.agents.base import AgentResult, Assignment, Message
@@ -42,6 +43,7 @@ class AcpAgent:
     async def act(self, assignment: Assignment) -> AgentResult:
         from acp import RequestError, connect_to_agent
 
+        logging.getLogger("acp.connection").addFilter(_without_traceback)
         result, streams = assignment.so_far, _Streams()
         editor, opening = _Editor(result), [Message(role="user", content=assignment.task)]
         async with (
@@ -69,6 +71,15 @@ class AcpAgent:
         # How it takes being closed down, once it has answered, says nothing of the run.
         result.exit_status = status if result.failure else None
         return result
+
+
+def _without_traceback(entry: logging.LogRecord) -> bool:
+    """The SDK logs one for each message that it cannot read, which looks like a crash of ours."""
+    if entry.exc_info:
+        why = str(entry.exc_info[1]).partition("\n")[0]
+        entry.msg, entry.args = "A message of the ACP agent's was passed over: %s", (why,)
+        entry.exc_info = None
+    return True
 
 
 async def _open_session(agent: ClientSideConnection, assignment: Assignment, folder: str) -> str:
@@ -162,6 +173,8 @@ class _Streams:
             while line := lines.readline(_LONGEST_LINE):
                 with contextlib.suppress(ValueError):  # A banner, or a line of its log.
                     if isinstance(message := loads(line), dict):
+                        if not isinstance(error := message.get("error", {}), dict | None):
+                            message["error"] = {"message": str(error)}  # The SDK needs an object.
                         self._loop.call_soon_threadsafe(self._heard.put_nowait, message)
         self._loop.call_soon_threadsafe(self._heard.put_nowait, None)
 

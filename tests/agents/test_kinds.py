@@ -1,5 +1,6 @@
 """Each kind of agent, against an agent on that protocol's own SDK."""
 
+import json
 import shlex
 import sys
 from dataclasses import replace
@@ -65,6 +66,23 @@ def test_a_program_that_speaks_no_acp_leaves_its_status_and_its_last_words(tmp_p
     command = shlex.join([sys.executable, "-S", "-c", "import sys; sys.exit('no --acp here')"])
     said = reason(run_agent(ASKING, f"acp:{command}", out=tmp_path)).message
     assert "exit status was 1" in said and said.endswith("no --acp here")
+
+
+@pytest.mark.parametrize(
+    ("sent", "said"),
+    [
+        ({"id": 0, "error": "out of credit"}, "out of credit"),
+        ({"id": 0, "error": ["out of credit"]}, "out of credit"),
+        ({"id": 0, "result": "hello"}, "does not keep to the protocol"),
+        ({"method": "session/update", "params": {"update": 7}}, "closed its output"),
+        ({"method": 7, "id": 1}, "closed its output"),
+    ],
+)
+def test_a_malformed_acp_message_is_explained_with_no_traceback(tmp_path, caplog, sent, said):
+    script = "import sys, time; input(); print(sys.argv[1], flush=True); time.sleep(0.2)"
+    command = shlex.join([sys.executable, "-S", "-c", script, json.dumps(sent)])
+    assert said in reason(run_agent(ASKING, f"acp:{command}", out=tmp_path)).message
+    assert not any(each.exc_info for each in caplog.records)
 
 
 def test_a_service_is_answered_in_the_same_conversation(service, tmp_path):
