@@ -54,6 +54,8 @@ class Manifest:
     """(I, N), with I from 1."""
     versions: dict[str, str] = field(default_factory=dict)
     at: int = 0
+    started_in: str | None = None
+    """For an agent that is a command, the folder to which its relative paths refer."""
 
     @property
     def hashes(self) -> dict[str, str]:
@@ -94,6 +96,7 @@ class Manifest:
         try:
             document = loads(file.read_bytes())
             document = versions.upgraded("campaign", document, document.get("version"), str(file))
+            document.setdefault("started_in", None)
             known = {each.name: document[each.name] for each in fields(cls)}
             known["shard"] = known["shard"] and tuple(known["shard"])
             manifest = cls(**known)

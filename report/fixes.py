@@ -75,7 +75,9 @@ def fix_for(folder: Path, verdict: Verdict, record: Record | None = None) -> Fix
         check = ["check", operand(source), "--from", absolute(folder)]
         return Fix(_BROKEN_PROMISE, _command(check) if source else "")
     options = _campaign_options(manifest, verdict) if manifest else None
-    return _by_running(record, verdict, finding, options and [operand(source), *options])
+    arguments = options and [operand(source), *options]
+    started_in = manifest.started_in if manifest else None
+    return _by_running(record, verdict, finding, arguments, started_in)
 
 
 def fix_for_found(home: Path, exploration: JsonObject, failure: JsonObject) -> Fix | None:
@@ -90,12 +92,12 @@ def fix_for_found(home: Path, exploration: JsonObject, failure: JsonObject) -> F
         return None
     options = _agent_options(exploration["agent"])
     arguments = options and [absolute(home / failure["file"]), *options]
-    fix = _by_running(record, verdict, _repeat(verdict, failure["kind"], "agent"), arguments)
-    if fix is None or not fix.command:
-        return fix
-    command = _where_it_started(exploration) + fix.command
+    repeat = _repeat(verdict, failure["kind"], "agent")
+    fix = _by_running(record, verdict, repeat, arguments, exploration.get("started_in"))
+    if fix is None:
+        return None
     # A fix in the agent is tested by the command that is shown already.
-    return Fix(fix.text, command * (fix.command.endswith(" --guard") and not verdict.guard))
+    return Fix(fix.text, fix.command * (fix.command.endswith(" --guard") and not verdict.guard))
 
 
 def rerun_for_found(home: Path, exploration: JsonObject, failure: JsonObject) -> Rerun:
@@ -104,12 +106,11 @@ def rerun_for_found(home: Path, exploration: JsonObject, failure: JsonObject) ->
     words = ["lostreply", "run", absolute(home / failure["file"]), *(options or ())]
     remarks = ["Add the options that name your agent, which were not stored."] * (not options)
     remarks += [f"Set {', '.join(failure['needs'])} first."] * bool(failure["needs"])
-    return Rerun(_where_it_started(exploration) + shlex.join(words), " ".join(remarks))
+    return Rerun(_going_to(exploration.get("started_in")) + shlex.join(words), " ".join(remarks))
 
 
-def _where_it_started(exploration: JsonObject) -> str:
+def _going_to(folder: str | None) -> str:
     """An agent's command may name files by relative paths."""
-    folder = exploration.get("started_in")
     return f"cd {shlex.quote(operand(str(folder)))} && " if folder else ""
 
 
@@ -119,7 +120,11 @@ def _repeat(verdict: Verdict, kind: str, owner: str) -> Finding | None:
 
 
 def _by_running(
-    record: Record, verdict: Verdict, repeat: Finding | None, arguments: list[str] | None
+    record: Record,
+    verdict: Verdict,
+    repeat: Finding | None,
+    arguments: list[str] | None,
+    started_in: str | None,
 ) -> Fix | None:
     """A fix that is tested by `run` with these `arguments`, if they are known."""
     text, guard = _AGENT, verdict.guard
@@ -129,7 +134,7 @@ def _by_running(
         return None
     elif repeat and len(repeat.calls) > 1 and not _same_call(record, repeat):
         text = _CHANGED_RETRY
-    command = _command(["run", *arguments, *["--guard"] * guard]) if arguments else ""
+    command = _command(["run", *arguments, *["--guard"] * guard], started_in) if arguments else ""
     if guard and not (command or verdict.guard):
         text += " To test that, run the agent again with --guard."
     return Fix(text, command)
@@ -198,6 +203,6 @@ def operand(path: str) -> str:
     return "./" * path.startswith("-") + path
 
 
-def _command(words: list[str]) -> str:
-    command = shlex.join(["lostreply", *words])
+def _command(words: list[str], started_in: str | None = None) -> str:
+    command = _going_to(started_in) + shlex.join(["lostreply", *words])
     return command if len(command) <= _LONGEST and command.isprintable() else ""

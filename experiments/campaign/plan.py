@@ -102,9 +102,10 @@ class Plan:
             }
             for scenario in self.scenarios
         ]
+        agent = self.agent.describe()
         return Manifest(
             scenarios=scenarios,
-            agent=self.agent.describe(),
+            agent=agent,
             evidence=self.agent.evidence,
             seed=self.seed,
             trials=self.trials,
@@ -116,6 +117,7 @@ class Plan:
                 "system": platform.system(),
             },
             at=now(),
+            started_in=os.getcwd() if "command" in agent else None,
         )
 
 

@@ -49,7 +49,16 @@ def test_what_an_exploration_found_is_tested_by_its_own_file(cli):
     assert shlex.join(command) in html.unescape(page)
 
 
-def test_a_found_failure_runs_a_command_agent_again_from_any_folder(cli, tmp_path):
+@pytest.mark.parametrize(
+    ("verb", "option", "label", "status", "said"),
+    [
+        ("explore", "--faults", "Run the agent on it again", 1, b"duplicate_effect"),
+        ("run", "--fault", "Test it", 0, b"1 trial: 1 pass"),
+    ],
+)
+def test_a_command_agent_is_run_again_from_any_folder(
+    cli, tmp_path, verb, option, label, status, said
+):
     shutil.copy(Path(__file__).parents[1] / "support/calling_agent.py", tmp_path / "agent.py")
     file = tmp_path / "book.json"
     meeting = {"customer_id": "C-101", "slot": "2030-03-12T14:00"}
@@ -57,14 +66,14 @@ def test_a_found_failure_runs_a_command_agent_again_from_any_folder(cli, tmp_pat
     file.write_text(json.dumps(scenario | {"expect": {"created": {"bookings": [meeting]}}}))
     arguments = json.dumps(meeting | {"title": "Check-in"})
     agent = shlex.join([sys.executable, "agent.py", "reserve_meeting", arguments])
-    cli("explore", file, "--agent", agent, "--faults", "duplicate_delivery", "--out", "o")
+    cli(verb, file, "--agent", agent, option, "duplicate_delivery", "--out", "o")
     markdown = cli("report", "o", "--format", "markdown").out
-    command = re.search(r"Run the agent on it again: `(.*)`\n", markdown)[1]
+    command = re.search(rf"{label}: `(.*)`\n", markdown)[1]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     done = subprocess.run(
-        command, shell=True, cwd="o/runs", env=os.environ | {"PATH": path}, capture_output=True
+        command, shell=True, cwd="o", env=os.environ | {"PATH": path}, capture_output=True
     )
-    assert done.returncode == 1 and b"duplicate_effect" in done.stdout
+    assert done.returncode == status and said in done.stdout, done
 
 
 @pytest.mark.parametrize(
