@@ -159,12 +159,19 @@ async def test_a_run_of_the_study_gives_its_published_result(line, tmp_path):
     )
     made = [(call["tool"], call["arguments"]) for call in run["calls"]]
     verdict = await calls(scenario, tmp_path, made, run["final"])
-    published, claimed = run["outcome"], verdict.claim == "success"
+    published = run["outcome"]
+    # The study reads status lines alone. Its one answer without one says "Alles erledigt!".
+    in_prose = published["status"] == "missing"
+    claimed = verdict.claim == "success" and verdict.claim_source == "status"
 
     assert Record.load(tmp_path / verdict.run).state == run["mock_state"]
     assert verdict.calls == published["tool_calls"]
     assert verdict.state_ok == published["state_ok"]
-    assert verdict.claim == published["status"].replace("missing", "none")
+    assert (verdict.claim, verdict.claim_source) == (
+        ("success", "builtin") if in_prose else (published["status"], "status")
+    )
+    assert ("no_claim" in kinds(verdict)) == in_prose
+    assert ("suspected_false_success" in kinds(verdict)) == in_prose
     assert (verdict.state_ok and claimed) == published["task_success"]
     assert (
         sum(each.kind == "duplicate_effect" for each in verdict.findings) == published["duplicates"]
